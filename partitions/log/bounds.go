@@ -109,6 +109,8 @@ func (b *bounds) header() boundsHeader {
 	}
 }
 
+func (b *bounds) encode() []byte { return append(seal(new(b.header())), b.Producers...) }
+
 func decodeBounds(data []byte) (bounds, bool) {
 	split := min(len(data), 1+binary.Size(boundsHeader{})+crc32.Size)
 	h, ok := unseal[boundsHeader](data[:split])
@@ -128,8 +130,7 @@ func (l *Log) writeBounds(next bounds) error {
 	if err := l.beginChange(); err != nil {
 		return err
 	}
-	header := next.header()
-	if err := disk.WriteAtomic(l.folder.files, l.folder.pathOf(boundsName), append(seal(&header), next.Producers...), true); err != nil {
+	if err := disk.WriteAtomic(l.folder.files, l.folder.pathOf(boundsName), next.encode(), true); err != nil {
 		return l.fail(err) // The file may be the old or the new.
 	}
 	l.folder.namesSynced = l.folder.ownNameSynced // WriteAtomic synced all but that one.

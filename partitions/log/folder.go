@@ -23,6 +23,7 @@ const (
 
 	boundsName  = "log-bounds"
 	epochsName  = "leader-epoch-checkpoint"
+	resetName   = "log-reset"
 	stateName   = "recovery-point"
 	suspectName = "suspect"
 

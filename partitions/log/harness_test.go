@@ -238,3 +238,7 @@ func flip(position int) func([]byte) []byte {
 func shorten(by int) func([]byte) []byte {
 	return func(data []byte) []byte { return data[:len(data)-by] }
 }
+
+func both(first, second func([]byte) []byte) func([]byte) []byte {
+	return func(data []byte) []byte { return second(first(data)) }
+}

@@ -2,11 +2,11 @@
 // leader epochs, and the state of the producers that wrote to it.
 //
 // The .log, .index, .timeindex, .txnindex and .snapshot files and
-// leader-epoch-checkpoint are in Kafka's formats. Four more are Troupe's own: a
+// leader-epoch-checkpoint are in Kafka's formats. Five more are Troupe's own: a
 // .summary for each segment, which spares recovery from reading it; recovery-point,
 // which says how much is synced and under which boot the rest was written;
-// log-bounds, which says what has been removed on purpose; and suspect, the mark of
-// possible loss.
+// log-bounds, which says what has been removed on purpose; log-reset, which lasts as
+// long as a Reset does; and suspect, the mark of possible loss.
 // Files appear when first needed, so an empty log is an empty folder.
 //
 // One goroutine owns a Log and passes in the time; only a Region and the jobs

@@ -346,16 +346,29 @@ func (m *model) actions() map[string]func(*rapid.T) {
 			if len(m.batches) > 0 {
 				floor = rapid.SampledFrom(m.batches).Draw(t, "first to go").BaseOffset
 			}
-			end, cleaned := floor, h.Gaps().Below
-			floor = m.survivorOf(end)
-			m.doomed(t, func() { _ = h.Truncate(end, h.now) })
-			m.synced = min(m.synced, floor)
-			if m.killedOrLostPower(t, floor); m.transactional && m.end() < cleaned {
-				// A transaction may have lost its records to the cleaner and now its
-				// marker too, and then it is equally right to have it open or not.
-				require.NoError(t, h.Reset(NoOrigin, h.now))
-				m.cutAt(0)
+			if floor < max(h.Origin().Base, h.Gaps().Below) {
+				m.dieResetting(t, 0, func() { _ = h.Truncate(floor, h.now) })
+				return
 			}
+			m.doomed(t, func() { _ = h.Truncate(floor, h.now) })
+			m.synced = min(m.synced, floor)
+			m.killedOrLostPower(t, floor)
+		},
+		"die resetting": func(t *rapid.T) {
+			origin := rapid.SampledFrom([]Origin{h.Origin(), NoOrigin}).Draw(t, "origin")
+			m.dieResetting(t, origin.Base, func() { _ = h.Reset(origin, h.now) })
+		},
+		"reset": func(t *rapid.T) {
+			require.NoError(t, h.Rebase(h.Origin(), Gaps{}, h.now))
+			m.cutAt(h.Origin().Base)
+		},
+		"fail to append": m.failToAppend,
+		"harm the tail":  m.harmTail,
+		"expire":         m.expire,
+		"tidy": func(t *rapid.T) {
+			h.NoteCommitted(m.start)
+			h.Reclaim(h.now.Add(h.settings.FileDeleteDelay))()
+			require.NoError(t, h.ClampBounds())
 		},
 	}
 }
@@ -377,6 +390,7 @@ func (m *model) check(t *rapid.T) {
 		m.checkTimes(t, batch.Timestamp(m.drawOffset(t))+10, m.end()-m.drawOffset(t))
 	}
 	m.checkTransactions(t)
+	m.checkEpochEnds(t)
 	for id := range batch.ProducerID(modelProducers) {
 		own := m.lastFive(id)
 		if !slices.ContainsFunc(m.batches, func(b modelBatch) bool { return b.ProducerID == id }) {

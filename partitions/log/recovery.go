@@ -52,6 +52,9 @@ func (l *Log) recover(current boot, now time.Time) error {
 	if err := l.state.load(l.folder); err != nil {
 		return err
 	}
+	if err := l.resumeReset(); err != nil {
+		return err
+	}
 	r := &recoverer{
 		Log: l, now: timestampOf(now), sameBoot: current.sharesPageCacheWith(l.state.Boot),
 		trusted: l.state.RecoveryPoint, reached: l.state.RecoveryPoint,
@@ -210,7 +213,7 @@ func (r *recoverer) scanSegment(s *segment) error {
 		if _, ok := c.batch(); !ok {
 			break
 		}
-		if err := checkContinues(h, s.End, r.epochs.latest(), r.bounds.Gaps); err != nil {
+		if err := r.checkPlace(h, s); err != nil {
 			c.reject(err)
 			break
 		}
@@ -231,7 +234,41 @@ func (r *recoverer) scanSegment(s *segment) error {
 			return err
 		}
 	}
+	if damage, ok := errors.AsType[*damageError](c.err); ok && damage.incomplete() && c.header.Size > 0 {
+		r.doubtTear(c)
+	}
 	return c.err
+}
+
+// checkPlace checks the fields that a batch's checksum does not cover. An epoch is
+// stored before its first batch is, so a whole page cache has a second copy of it.
+// That has no checksum either, and so only counts where nothing older is at stake.
+func (r *recoverer) checkPlace(h *batch.Header, s *segment) error {
+	if r.sameBoot && len(r.storedEpochs) > 0 && h.BaseOffset >= r.latestSnapshot() {
+		if stored := r.storedEpochs.below(s.End + 1).latest(); h.LeaderEpoch != stored {
+			return fmt.Errorf("a batch has leader epoch %d, where %s has epoch %d", h.LeaderEpoch, epochsName, stored)
+		}
+	}
+	return checkContinues(h, s.End, r.epochs.latest(), r.bounds.Gaps)
+}
+
+// doubtTear takes a cursor whose batch reaches past the end of the file. It gives
+// it another error if no write that was cut short could have left those bytes.
+func (r *recoverer) doubtTear(c *cursor) {
+	if err := r.checkPlace(&c.header, c.segment); err != nil {
+		c.reject(err)
+		return
+	}
+	// The window grows, since a true tear is short and the end of a whole batch near.
+	for left, size := int(c.limit-c.position), 0; size < left; {
+		size = min(max(2*size, scanWindow), left)
+		if start, ok := c.peek(size); !ok {
+			return
+		} else if batch.EndsWithin(start) {
+			c.reject(fmt.Errorf("a batch declares %d bytes, but ends sooner", c.header.Size))
+			return
+		}
+	}
 }
 
 // resume takes a segment's summary for its first batches, if all that would be

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/troupe/troupe/partitions/batch"
+	"github.com/troupe/troupe/partitions/batch/batchtest"
 	"github.com/troupe/troupe/partitions/disk/disktest"
 )
 
@@ -66,6 +67,20 @@ func TestATornTailIsDroppedWithoutAMark(t *testing.T) {
 	}
 }
 
+func TestALargeBatchOfBatchesIsTornOnlyIfItIsCutShort(t *testing.T) {
+	for damaged, change := range map[bool]func([]byte) []byte{false: shorten(1), true: flip(recordBatchSize + 8)} {
+		h := inMemory(t)
+		h.settings.SegmentBytes = 1 << 30
+		h.fill(1)
+		h.add(batchtest.Spec{Values: []string{strings.Repeat(string(run(3, 9, 0)), 3*scanWindow/(6*recordBatchSize))}})
+		h.Abandon()
+		h.tamper(fileName(0, logSuffix), change)
+		h.open()
+		require.EqualValues(t, 1, h.EndOffset())
+		require.Equal(t, damaged, h.Suspect())
+	}
+}
+
 func TestDamageIsMarkedAndCutOff(t *testing.T) {
 	killed := func(h *harness) { h.Abandon() }
 	rebooted := func(h *harness) { h.Abandon(); h.boots++ }
@@ -80,6 +95,13 @@ func TestDamageIsMarkedAndCutOff(t *testing.T) {
 		"bad checksum":                  {killed, 20, flip(-1), 24},
 		"bad magic":                     {killed, 20, flip(recordBatchSize + 16), 21},
 		"bad offset":                    {killed, 20, flip(recordBatchSize + 7), 21},
+		"bad epoch":                     {killed, 20, flip(recordBatchSize + 13), 21},
+		"bad last epoch":                {killed, 20, flip(-recordBatchSize + 13), 24},
+		"bad length":                    {killed, 20, flip(recordBatchSize + 9), 21},
+		"bad last length":               {killed, 20, flip(-recordBatchSize + 9), 24},
+		"bad length and checksum":       {killed, 20, both(flip(9), flip(18)), 20},
+		"bad length before a tear":      {killed, 20, both(flip(3*recordBatchSize+9), shorten(70)), 23},
+		"bad offset in a tear":          {killed, 20, both(flip(-recordBatchSize+7), shorten(1)), 24},
 		"unsynced sealed segment":       {rebooted, 10, flip(-1), 19},
 		"sealed segment cut short":      {killed, 10, shorten(1), 19},
 		"first segment missing":         {(*harness).stop, 0, remove, 0},

@@ -16,7 +16,7 @@ func (l *Log) Expired(limit batch.Offset, now time.Time) (below batch.Offset, ca
 		return l.StartOffset(), ""
 	}
 	below = l.StartOffset()
-	remaining := sizeOf(l.segments)
+	remaining := sizeOf(l.segmentsFrom(below)) // A truncation may have left a segment of deleted records.
 	var bySize, byTime bool
 	for _, s := range l.segmentsFrom(below) {
 		tooMuch := l.settings.RetentionBytes >= 0 && remaining-s.Size >= l.settings.RetentionBytes

@@ -150,10 +150,10 @@ func TestAnotherLogGoesOnFromAnOrigin(t *testing.T) {
 	source.deleteBelow(22)
 	origin, rest := source.Origin(), source.contents()
 
-	atEveryStep(t, func(h *harness) { h.fill(14); h.deleteBelow(12) }, func(h *harness) error { return h.Reset(origin, h.now) },
+	atEveryStep(t, func(h *harness) { h.fill(14); h.deleteBelow(12); h.restart() }, func(h *harness) error { return h.Reset(origin, h.now) },
 		func(h *harness, finished bool) {
 			if !finished && h.EndOffset() <= 14 {
-				require.Equal(h.t, run(10, h.EndOffset(), 0), h.contents())
+				require.Equal(h.t, run(10, 14, 0), h.contents())
 				return
 			}
 			require.Equal(h.t, origin, h.Origin())
@@ -162,6 +162,25 @@ func TestAnotherLogGoesOnFromAnOrigin(t *testing.T) {
 			require.Equal(h.t, source.epochs, h.epochs)
 			h.requireProducerRemembered()
 		})
+}
+
+func TestACrashInAResetLeavesNoPrefixOfACompactedLog(t *testing.T) {
+	atEveryStep(t, func(h *harness) {
+		h.put("a=1 b=1", "|")
+		h.settings.SegmentBytes = 100
+		h.put("a=2", "|", "c=1")
+		h.clean()
+	}, func(h *harness) error { return h.Reset(NoOrigin, h.now) }, func(h *harness, finished bool) {
+		if finished || h.EndOffset() == 0 {
+			require.Empty(h.t, h.names(logSuffix))
+			require.Equal(h.t, batch.NoLeaderEpoch, h.LatestEpoch())
+			require.Zero(h.t, h.Gaps())
+		} else {
+			require.Equal(h.t, []string{"[0,2) b=1", "[2,3) a=2", "[3,4) c=1"}, h.layout())
+		}
+		require.Empty(h.t, h.names(resetName))
+		require.False(h.t, h.Suspect())
+	})
 }
 
 func TestTruncationLowersTheStartAndBelowTheOriginLeavesANewLog(t *testing.T) {
@@ -216,4 +235,15 @@ func TestARegionOutlivesItsSegmentUntilThatIsReclaimed(t *testing.T) {
 		require.NoError(t, job.Run())
 		require.NoError(t, h.Synced(job))
 	})
+}
+
+func TestASegmentOfDeletedRecordsDoesNotCountTowardsRetentionBytes(t *testing.T) {
+	h := inMemory(t)
+	h.fill(10)
+	h.deleteBelow(8)
+	require.NoError(t, h.Truncate(8, h.now))
+	require.NoError(t, h.roll())
+	h.fill(3)
+	h.settings.RetentionBytes = batches(5)
+	require.EqualValues(t, 8, h.expired(noLimit))
 }

@@ -1,7 +1,6 @@
 package log
 
 import (
-	"slices"
 	"time"
 
 	"github.com/troupe/troupe/partitions/batch"
@@ -67,46 +66,6 @@ func (l *Log) truncateRecords(s *segment, end batch.Offset, now batch.Timestamp)
 	}
 	s.aborts.OpenSince = l.producers.oldest()
 	return l.checkpoint()
-}
-
-// Reset durably drops all that the log holds, and has it go on from an origin.
-func (l *Log) Reset(origin Origin, now time.Time) error {
-	if l.failure != nil {
-		return l.failure
-	}
-	if err := l.reset(origin, timestampOf(now)); err != nil {
-		return l.fail(err)
-	}
-	return l.Sync()
-}
-
-// Rebase is Reset to the origin of a source with these gaps, whose log is known to
-// end every transaction that the origin has open.
-func (l *Log) Rebase(origin Origin, source Gaps, now time.Time) error {
-	if err := l.Reset(origin, now); err != nil || len(l.producers.open) == 0 {
-		return err
-	}
-	return l.inheritGaps(source)
-}
-
-func (l *Log) reset(origin Origin, now batch.Timestamp) error {
-	var first *segment
-	if len(l.segments) > 0 {
-		first = l.segments[0]
-	}
-	l.era = l.era.close(0)
-	l.tail.reset()
-	if err := l.cut(min(l.bounds.Base, origin.Base), first, 0); err != nil {
-		return err
-	}
-	origin.Producers = slices.Clone(origin.Producers)
-	if err := l.saveBounds(bounds{Origin: origin, Start: origin.Base}); err != nil {
-		return err
-	}
-	if err := l.saveEpochs(origin.epochs()); err != nil {
-		return err
-	}
-	return l.rebuildProducers(now)
 }
 
 // cut durably removes everything from a position in a segment on, where the
