@@ -32,7 +32,7 @@ func onStage(t *testing.T, test func(*testing.T, *stage)) {
 		tracer := bus.NewTracer(1, logger)
 		// A dead letter leaves protoactor with a goroutine for a second.
 		defer time.Sleep(2 * time.Second)
-		test(t, &stage{System: actors.NewSystem(logger, tracer), tracer: tracer})
+		test(t, &stage{System: actors.NewSystem(actors.Goroutines, logger, tracer), tracer: tracer})
 	})
 }
 
@@ -297,7 +297,7 @@ func TestTimerFiresOnceUnlessItIsStoppedOrItsIncarnationEnds(t *testing.T) {
 
 func TestTickerGivesOneTickToEachWhoAsks(t *testing.T) {
 	onStage(t, func(t *testing.T, s *stage) {
-		ticker := actors.NewTicker(time.Second)
+		ticker := s.NewTicker(time.Second)
 		early, late := s.Spawn(s.spec("early")), s.Spawn(s.spec("late"))
 		s.Spawn(s.spec("idle"))
 		s.after(0)

@@ -12,10 +12,14 @@ type Context struct {
 	shell     *shell
 	proto     actor.Context
 	restarted bool
+	jobs      jobs
 }
 
 // Self returns the actor's own address, which may be passed anywhere.
 func (c *Context) Self() *Ref { return c.shell.ref }
+
+// Now returns the time, by the host's clock.
+func (c *Context) Now() time.Time { return c.shell.system.Now() }
 
 // Restarted reports whether an earlier incarnation failed.
 func (c *Context) Restarted() bool { return c.restarted }
@@ -27,7 +31,7 @@ func (c *Context) Spawn(spec Spec) *Ref { return c.shell.system.spawn(c.proto, c
 // handler that wants a period sets the next timer, so a stall releases no burst.
 func (c *Context) After(delay time.Duration, message any) *Timer {
 	t, self := &Timer{owner: c, message: message}, c.Self()
-	t.timer = time.AfterFunc(delay, func() { self.Send(t) })
+	t.stop = c.shell.system.AfterFunc(delay, func() { self.Send(t) })
 	return t
 }
 
@@ -35,7 +39,7 @@ func (c *Context) After(delay time.Duration, message any) *Timer {
 type Timer struct {
 	owner   *Context
 	message any
-	timer   *time.Timer
+	stop    func() bool
 	stopped bool
 }
 
@@ -44,7 +48,7 @@ type Timer struct {
 func (t *Timer) Stop() {
 	if t != nil {
 		t.stopped = true
-		t.timer.Stop()
+		t.stop()
 	}
 }
 
@@ -54,6 +58,7 @@ type Tick struct{}
 // Ticker serves many actors with one timer. Each asks for one tick at a time,
 // so that an idle actor gets none, and an idle ticker does not run.
 type Ticker struct {
+	host   Host
 	period time.Duration
 
 	mu      sync.Mutex
@@ -61,14 +66,16 @@ type Ticker struct {
 }
 
 // NewTicker returns a ticker whose ticks come within period of being asked for.
-func NewTicker(period time.Duration) *Ticker { return &Ticker{period: period} }
+func (s *System) NewTicker(period time.Duration) *Ticker {
+	return &Ticker{host: s.Host, period: period}
+}
 
 // Request asks for one Tick.
 func (t *Ticker) Request(ref *Ref) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.waiting = append(t.waiting, ref); len(t.waiting) == 1 {
-		time.AfterFunc(t.period, t.fire)
+		t.host.AfterFunc(t.period, t.fire)
 	}
 }
 

@@ -3,7 +3,6 @@ package actors
 import (
 	"fmt"
 	"runtime/debug"
-	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
 )
@@ -42,7 +41,7 @@ func (s *shell) Receive(proto actor.Context) {
 		case s.history.inARow == 0:
 			s.incarnate(proto)
 		default:
-			time.AfterFunc(s.history.backOff(), func() { s.ref.Send(backOffOver{}) })
+			s.system.AfterFunc(s.history.backOff(), func() { s.ref.Send(backOffOver{}) })
 		}
 	case backOffOver:
 		s.incarnate(proto)
@@ -109,7 +108,7 @@ func (s *shell) guard(message any, step func() error) {
 	}
 	refuse(message)
 	s.retire(cause)
-	s.history.add(time.Now())
+	s.history.add(s.system.Now())
 	panic(&failure{spec: &s.spec, cause: cause, history: s.history})
 }
 

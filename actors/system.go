@@ -2,6 +2,7 @@ package actors
 
 import (
 	"log/slog"
+	"slices"
 	"sync"
 
 	"github.com/asynkron/protoactor-go/actor"
@@ -11,21 +12,24 @@ import (
 
 // System is one broker's tree of actors.
 type System struct {
+	Host
 	proto      *actor.ActorSystem
 	supervisor *supervisor
 	logger     *slog.Logger
 
-	mu   sync.Mutex
-	live map[*Ref]struct{}
+	mu sync.Mutex
+	// live numbers the actors from 1, in the order of their spawning.
+	live    map[*Ref]uint64
+	spawned uint64
 }
 
 // NewSystem returns an empty tree. Its owner stops the actors that it spawns.
-func NewSystem(logger *slog.Logger, tracer *bus.Tracer) *System {
+func NewSystem(host Host, logger *slog.Logger, tracer *bus.Tracer) *System {
 	// We log failures ourselves, with their stacks.
 	quiet := actor.WithLoggerFactory(func(*actor.ActorSystem) *slog.Logger { return slog.New(slog.DiscardHandler) })
 	return &System{
-		proto: actor.NewActorSystem(quiet), supervisor: &supervisor{tracer: tracer},
-		logger: logger, live: map[*Ref]struct{}{},
+		Host: host, proto: actor.NewActorSystem(quiet), supervisor: &supervisor{tracer: tracer},
+		logger: logger, live: map[*Ref]uint64{},
 	}
 }
 
@@ -34,11 +38,15 @@ func (s *System) Spawn(spec Spec) *Ref {
 	return s.spawn(s.proto.Root.Copy().WithGuardian(s.supervisor), nil, spec)
 }
 
+// Stop stops an actor, and returns once it and its children have.
+func (s *System) Stop(ref *Ref) { s.Await(ref.Stop()) }
+
 func (s *System) spawn(spawner actor.SpawnerContext, parent *Ref, spec Spec) *Ref {
 	ref := &Ref{name: spec.Name, done: make(chan struct{})}
-	ref.mailbox = actor.UnboundedLockfree(afterlife{ref})()
+	ref.mailbox = s.NewMailbox(afterlife{ref})
 	s.mu.Lock()
-	s.live[ref] = struct{}{}
+	s.spawned++
+	s.live[ref] = s.spawned
 	s.mu.Unlock()
 
 	shell := &shell{system: s, spec: spec, ref: ref, parent: parent}
@@ -50,16 +58,27 @@ func (s *System) spawn(spawner actor.SpawnerContext, parent *Ref, spec Spec) *Re
 	return ref
 }
 
-// Find returns a live actor of that name, or nil.
-func (s *System) Find(name string) *Ref {
+// Find returns the latest live actor of that name, or nil.
+func (s *System) Find(name string) (found *Ref) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for ref, number := range s.live {
+		if ref.name == name && number > s.live[found] {
+			found = ref
+		}
+	}
+	return found
+}
+
+// Names lists the live actors, sorted.
+func (s *System) Names() (names []string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for ref := range s.live {
-		if ref.name == name {
-			return ref
-		}
+		names = append(names, ref.name)
 	}
-	return nil
+	slices.Sort(names)
+	return names
 }
 
 func (s *System) forget(ref *Ref) {

@@ -16,6 +16,7 @@ import (
 	"io"
 	"math"
 	"sync/atomic"
+	"time"
 
 	"github.com/fxamacker/cbor/v2"
 )
@@ -66,7 +67,31 @@ func (d *Delivery) Done() {
 	}
 }
 
-type handler func(header []byte, delivery *Delivery) error
+// Endpoint is what a broker's parts ask of the bus. Node is the real one, and
+// describes each method.
+type Endpoint interface {
+	ID() NodeID
+	Tracer() *Tracer
+
+	Register(kind string, handler Handler)
+	OnRefused(notify func(NodeID))
+	Describe(describe func(asker NodeID) []byte)
+
+	JoinCluster(id string)
+	Remember(id NodeID, address string)
+	Contacts() map[NodeID]Contact
+	Ask(id NodeID, patience time.Duration, reply func(Presence, error))
+
+	Send(to NodeID, message Message)
+	SendBytes(to NodeID, stream Stream, message Message, body []byte)
+	SendData(to NodeID, stream Stream, message Message, body Body)
+}
+
+// Handler takes a message whose header is as Encode made it.
+type Handler func(header []byte, delivery *Delivery) error
+
+// Encode returns a message's header as it crosses the bus.
+func Encode(message Message) []byte { return encode(message) }
 
 // Handle makes receive the handler for messages of type M. It runs on the
 // lane's goroutine, and so must only hand the message over. All handlers are
@@ -74,7 +99,7 @@ type handler func(header []byte, delivery *Delivery) error
 func Handle[M any, P interface {
 	*M
 	Message
-}](node *Node, receive func(P, *Delivery)) {
+}](node Endpoint, receive func(P, *Delivery)) {
 	HandleKind(node, P(new(M)).Kind(), receive)
 }
 
@@ -82,15 +107,15 @@ func Handle[M any, P interface {
 func HandleKind[M any, P interface {
 	*M
 	Message
-}](node *Node, kind string, receive func(P, *Delivery)) {
-	node.handlers[kind] = func(header []byte, delivery *Delivery) error {
+}](node Endpoint, kind string, receive func(P, *Delivery)) {
+	node.Register(kind, func(header []byte, delivery *Delivery) error {
 		message := P(new(M))
 		if err := headerDecoder.Unmarshal(header, message); err != nil {
 			return err
 		}
 		receive(message, delivery)
 		return nil
-	}
+	})
 }
 
 // headerDecoder takes back whatever encode gives. Headers carry clients' text and

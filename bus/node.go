@@ -25,7 +25,7 @@ type Node struct {
 	tracer  *Tracer
 
 	// These are set before Start, and only read after it.
-	handlers  map[string]handler
+	handlers  map[string]Handler
 	onRefused func(NodeID)
 	describe  func(asker NodeID) []byte
 
@@ -47,7 +47,7 @@ type Node struct {
 func NewNode(server *Server, id NodeID, address string, logger *slog.Logger) *Node {
 	n := &Node{
 		id: id, session: session(rand.Uint64() | 1), address: address, server: server, logger: logger,
-		tracer: NewTracer(id, logger), handlers: map[string]handler{},
+		tracer: NewTracer(id, logger), handlers: map[string]Handler{},
 		onRefused: func(NodeID) {}, describe: func(NodeID) []byte { return nil },
 	}
 	n.ctx, n.cancel = context.WithCancel(context.Background())
@@ -61,6 +61,9 @@ func (n *Node) ID() NodeID { return n.id }
 
 // Tracer returns the tap through which this node's broker is traced.
 func (n *Node) Tracer() *Tracer { return n.tracer }
+
+// Register sets, before Start, who takes a kind of message.
+func (n *Node) Register(kind string, handler Handler) { n.handlers[kind] = handler }
 
 // OnRefused sets, before Start, who is told at once when a peer's port begins
 // to refuse connections.

@@ -108,10 +108,10 @@ func TestAskNeedsNoClusterAndNamesAWrongAddress(t *testing.T) {
 	member.start()
 	require.NoError(t, newcomer.Start(map[NodeID]string{2: member.address, 3: member.address}))
 
-	presence, err := newcomer.Ask(t.Context(), 2)
+	presence, err := newcomer.ask(t.Context(), 2)
 	require.NoError(t, err)
 	require.Equal(t, "ours", presence.Cluster)
 	require.Equal(t, "for broker 1", string(presence.Description))
-	_, err = newcomer.Ask(t.Context(), 3)
+	_, err = newcomer.ask(t.Context(), 3)
 	require.ErrorContains(t, err, "is the bus of broker 2, not of broker 3; check --peers")
 }

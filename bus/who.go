@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net"
 	"slices"
+	"time"
 
 	"github.com/fxamacker/cbor/v2"
 	"github.com/nats-io/nats.go"
@@ -40,8 +41,21 @@ type Presence struct {
 // Describe sets, before Start, the source of the node's Presence.Description.
 func (n *Node) Describe(describe func(asker NodeID) []byte) { n.describe = describe }
 
-// Ask introduces this node to a peer, and returns what the peer says of itself.
-func (n *Node) Ask(ctx context.Context, id NodeID) (Presence, error) {
+// Ask introduces this node to a peer, and calls reply, on any goroutine, with what
+// the peer says of itself. A node that is closed does neither.
+func (n *Node) Ask(id NodeID, patience time.Duration, reply func(Presence, error)) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.ctx.Err() == nil {
+		n.running.Go(func() {
+			ctx, cancel := context.WithTimeout(n.ctx, patience)
+			defer cancel()
+			reply(n.ask(ctx, id))
+		})
+	}
+}
+
+func (n *Node) ask(ctx context.Context, id NodeID) (Presence, error) {
 	peer := n.peer(id)
 	if peer == nil {
 		return Presence{}, fmt.Errorf("%v has no known address", id)

@@ -3,6 +3,7 @@ package controller
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -45,6 +46,8 @@ type controllerActor struct {
 	*Service
 	ctx      *actors.Context
 	identity identity
+	// obstruct tells the joiner why this member will never get its seat.
+	obstruct func(error)
 	node     *quorum.Node
 	catalog  *catalog.Catalog
 	client   *client
@@ -62,7 +65,7 @@ type controllerActor struct {
 }
 
 func (a *controllerActor) Start(ctx *actors.Context) (err error) {
-	a.ctx, a.catalog, a.leader, a.client = ctx, catalog.Empty(), catalog.NoBroker, newClient(a.sendCommand)
+	a.ctx, a.catalog, a.leader, a.client = ctx, catalog.Empty(), catalog.NoBroker, newClient(requestID(a.System.Random()>>1), a.sendCommand)
 	if a.node, err = quorum.Open(quorum.ID(a.identity.RaftID), a.store, a, a.Logger); err != nil {
 		return err
 	}
@@ -79,7 +82,7 @@ func (a *controllerActor) Stop(error) {
 }
 
 func (a *controllerActor) Receive(message any) error {
-	now := time.Now()
+	now := a.ctx.Now()
 	switch message := message.(type) {
 	case advance:
 		a.advanceQueued = false
@@ -177,7 +180,7 @@ func (a *controllerActor) advance() error {
 		if err := a.node.Advance(); err != nil {
 			return err
 		}
-		now := time.Now()
+		now := a.ctx.Now()
 		a.publish(now)
 		if a.office == nil || !a.node.Settled() {
 			break
@@ -188,7 +191,7 @@ func (a *controllerActor) advance() error {
 			return fmt.Errorf("propose a change of metadata: %w", err)
 		}
 	}
-	a.beat(time.Now())
+	a.beat(a.ctx.Now())
 	if a.departure != nil {
 		return a.depart()
 	}
@@ -258,7 +261,7 @@ func (a *controllerActor) sendCommand(to catalog.BrokerID, id requestID, command
 		a.send(to, message)
 		return
 	}
-	for peer := range a.Node.Contacts() {
+	for _, peer := range slices.Sorted(maps.Keys(a.Node.Contacts())) {
 		a.send(peer, message)
 	}
 }

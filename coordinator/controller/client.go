@@ -2,7 +2,6 @@ package controller
 
 import (
 	"maps"
-	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -52,8 +51,8 @@ type client struct {
 	send func(to catalog.BrokerID, id requestID, command Command)
 }
 
-func newClient(send func(catalog.BrokerID, requestID, Command)) *client {
-	return &client{pending: map[requestID]*submission{}, lastID: requestID(rand.Uint64() >> 1), send: send}
+func newClient(firstID requestID, send func(catalog.BrokerID, requestID, Command)) *client {
+	return &client{pending: map[requestID]*submission{}, lastID: firstID, send: send}
 }
 
 func (c *client) submit(s *submission, controller catalog.BrokerID, now time.Time) {
@@ -99,7 +98,7 @@ func (c *client) answered(answer *reply) {
 }
 
 func (c *client) close() {
-	for _, s := range c.pending {
-		s.Refuse()
+	for _, id := range slices.Sorted(maps.Keys(c.pending)) {
+		c.pending[id].Refuse()
 	}
 }

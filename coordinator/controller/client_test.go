@@ -15,7 +15,7 @@ func TestCommandFollowsTheControllerUntilItIsAnsweredOnce(t *testing.T) {
 		outcomes []Outcome
 		now      = time.Unix(1e9, 0)
 	)
-	c := newClient(func(to id, request requestID, _ Command) { sentTo, last = append(sentTo, to), request })
+	c := newClient(1, func(to id, request requestID, _ Command) { sentTo, last = append(sentTo, to), request })
 	c.submit(&submission{deadline: now.Add(time.Minute), done: func(o Outcome) { outcomes = append(outcomes, o) }}, nobody, now)
 	c.retry(1, now)
 	c.retry(1, now.Add(resendInterval-1))
@@ -34,7 +34,7 @@ func TestCommandFollowsTheControllerUntilItIsAnsweredOnce(t *testing.T) {
 
 func TestUnansweredCommandEndsAtItsDeadlineOrWithTheClient(t *testing.T) {
 	var ended []error
-	c, now := newClient(func(id, requestID, Command) {}), time.Unix(1e9, 0)
+	c, now := newClient(1, func(id, requestID, Command) {}), time.Unix(1e9, 0)
 	for _, patience := range []time.Duration{time.Second, time.Hour} {
 		c.submit(&submission{deadline: now.Add(patience), done: func(o Outcome) { ended = append(ended, o.Err) }}, 1, now)
 	}

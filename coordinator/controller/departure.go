@@ -2,6 +2,7 @@ package controller
 
 import (
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/troupe/troupe/coordinator/controller/internal/quorum"
@@ -12,27 +13,30 @@ import (
 const departureTimeout = 5 * time.Second
 
 // departure is a request to hand this broker's work to others.
-type departure struct{ done chan struct{} }
+type departure struct {
+	once sync.Once
+	left func()
+}
 
 // Refuse implements actors.Request. It also ends a departure that went well.
-func (d *departure) Refuse() {
-	select {
-	case d.done <- struct{}{}:
-	default:
-	}
-}
+func (d *departure) Refuse() { d.once.Do(d.left) }
 
 // Leave has the controller move this broker's leaderships and take it out of
 // every ISR, and then hands on the controller's role if it is here. So nobody
-// waits for a timeout when the broker stops.
-func (s *Service) Leave() {
-	d := &departure{done: make(chan struct{}, 1)}
-	s.deliver(d)
-	select {
-	case <-d.done:
-	case <-time.After(departureTimeout):
-		s.Logger.Warn("stopping without a handover", "cause", "no controller answered within "+departureTimeout.String())
+// waits for a timeout when the broker stops. It calls left once, on any goroutine.
+func (s *Service) Leave(left func()) {
+	d := new(departure)
+	stopTimer := s.System.AfterFunc(departureTimeout, func() {
+		d.once.Do(func() {
+			s.Logger.Warn("stopping without a handover", "cause", "no controller answered within "+departureTimeout.String())
+			left()
+		})
+	})
+	d.left = func() {
+		stopTimer()
+		left()
 	}
+	s.deliver(d)
 }
 
 // depart takes the next step of a departure. Heartbeats do the asking.

@@ -1,13 +1,10 @@
 package controller
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"log/slog"
-	"math/rand/v2"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/fxamacker/cbor/v2"
@@ -22,6 +19,9 @@ import (
 const (
 	// askTimeout is how long a peer has to say which cluster it is in.
 	askTimeout = time.Second
+	// registerPatience is how long a registration is left to the client before the
+	// peers are asked again, since those that have started may be of another cluster.
+	registerPatience = 2 * time.Second
 	// A wait is logged once it has lasted quietWait, and then every waitReminder.
 	quietWait    = time.Second
 	waitReminder = 15 * time.Second
@@ -29,92 +29,144 @@ const (
 	giveUpAfter = 3
 )
 
-// Join finds or founds the cluster, and registers this broker. It returns the
-// broker's epoch once the broker has applied that registration, and with it
-// everything that happened before. It waits as long as ctx allows.
-func (s *Service) Join(ctx context.Context) (catalog.BrokerEpoch, error) {
-	j := &joiner{Service: s, remindAt: time.Now().Add(quietWait)}
-	encoded, err := s.store.Identity()
-	if err == nil && encoded != nil {
-		err = cbor.Unmarshal(encoded, &j.identity)
-	}
-	if err != nil {
-		return 0, fmt.Errorf("cannot read %s: %w", storeFile, err)
-	}
-	if err := j.findCluster(ctx); err != nil {
-		return 0, err
-	}
-	for {
-		epoch, err := j.register(ctx)
-		if !errors.Is(err, errOutdated) {
-			return epoch, err
-		}
-		s.stopActor()
-		if err := j.becomeNewMember(j.identity.Cluster, nil); err != nil {
-			return 0, err
-		}
-	}
+// Join finds or founds the cluster, and registers this broker, for as long as that
+// takes. It calls joined with the broker's epoch once the broker has applied that
+// registration, and with it everything that happened before; or with the reason
+// why it never will. That call must not block.
+func (s *Service) Join(joined func(catalog.BrokerEpoch, error)) {
+	s.joiner.Store(s.System.Spawn(actors.Spec{
+		Name: "joiner", Temporary: true,
+		New:    func() actors.Actor { return &joiner{Service: s, joined: joined} },
+		Failed: func(cause error, _ int) { joined(0, cause) },
+	}))
 }
 
-// AwaitReplacement returns an error if another process registers under this
-// broker's id, and nil when ctx ends first.
-func (s *Service) AwaitReplacement(ctx context.Context, epoch catalog.BrokerEpoch) error {
-	id := s.Node.ID()
-	if later, _ := s.applied.Await(ctx, func(c *catalog.Catalog) bool { return c.Broker(id).Epoch > epoch }); later != nil {
-		return fmt.Errorf("another process has registered as %v, with its bus at %s; give each broker its own --id", id, later.Broker(id).Bus)
+// Replaced returns an error if another process has registered under this broker's id.
+func (s *Service) Replaced(c *catalog.Catalog, epoch catalog.BrokerEpoch) error {
+	if later := c.Broker(s.Node.ID()); later.Epoch > epoch {
+		return fmt.Errorf("another process has registered as %v, with its bus at %s; give each broker its own --id", later.ID, later.Bus)
 	}
 	return nil
 }
 
-// joiner is one broker's way into its cluster.
+// What a joiner receives.
+type (
+	consultDue struct{}
+	seatDue    struct{}
+	consulted  struct {
+		peer catalog.BrokerID
+		said answer
+	}
+	// setback says why a registration has come to nothing so far.
+	setback struct {
+		of    catalog.Incarnation
+		cause error
+		// final means that trying again is of no use.
+		final bool
+	}
+)
+
+// joiner is the actor that takes a broker into its cluster. It consults the peers
+// until it knows which that is, registers, and then watches for its seat.
 type joiner struct {
 	*Service
+	ctx *actors.Context
+	// joined is nil once it has been called.
+	joined   func(catalog.BrokerEpoch, error)
 	identity identity
-	remindAt time.Time
+
+	// answers holds what the peers have said in this consultation.
+	answers map[catalog.BrokerID]answer
+	// registration is nil until the cluster is found.
+	registration *Register
+
+	began, remindAt time.Time
+	pause           time.Duration
 }
 
-func (j *joiner) findCluster(ctx context.Context) error {
-	for pause := time.Millisecond; ; pause = min(2*pause, 200*time.Millisecond) {
-		switch next := j.consultPeers(ctx); {
-		case next.err != nil:
-			return next.err
-		case next.found:
-			return j.found()
-		case next.join != "":
-			return j.becomeNewMember(next.join, nil)
-		case next.await == "":
-			return nil
-		default:
-			j.waitingFor(next.await)
-		}
-		if err := sleep(ctx, pause); err != nil {
-			return err
+func (j *joiner) Start(ctx *actors.Context) error {
+	j.ctx, j.remindAt, j.pause = ctx, ctx.Now().Add(quietWait), time.Millisecond
+	if encoded := j.store.Identity(); encoded != nil {
+		if err := cbor.Unmarshal(encoded, &j.identity); err != nil {
+			j.finish(0, fmt.Errorf("cannot read %s: %w", storeFile, err))
 		}
 	}
+	return j.Receive(consultDue{})
 }
 
-func (j *joiner) consultPeers(ctx context.Context) verdict {
-	ctx, cancel := context.WithTimeout(ctx, askTimeout)
-	defer cancel()
-	var (
-		asking  sync.WaitGroup
-		mu      sync.Mutex
-		answers = map[catalog.BrokerID]answer{}
-	)
-	for _, id := range without(j.Peers, j.Node.ID()) {
-		asking.Go(func() {
-			presence, err := j.Node.Ask(ctx, id)
+func (*joiner) Stop(error) {}
+
+func (j *joiner) Receive(message any) error {
+	if j.joined == nil {
+		return nil
+	}
+	var err error
+	switch message := message.(type) {
+	case consultDue:
+		err = j.consult()
+	case consulted:
+		j.answers[message.peer] = message.said
+		err = j.conclude()
+	case seatDue:
+		j.checkSeat()
+	case setback:
+		err = j.recover(message)
+	}
+	if err != nil {
+		j.finish(0, err)
+	}
+	return nil
+}
+
+func (j *joiner) finish(epoch catalog.BrokerEpoch, err error) {
+	j.joined(epoch, err)
+	j.joined = nil
+	j.ctx.Self().Stop()
+}
+
+func (j *joiner) otherPeers() []catalog.BrokerID { return without(j.Peers, j.Node.ID()) }
+
+func (j *joiner) consult() error {
+	j.answers = map[catalog.BrokerID]answer{}
+	self := j.ctx.Self()
+	for _, id := range j.otherPeers() {
+		j.Node.Ask(id, askTimeout, func(presence bus.Presence, err error) {
 			said := answer{err: err}
 			if err == nil {
 				said.err = said.decode(presence.Description)
 			}
-			mu.Lock()
-			defer mu.Unlock()
-			answers[id] = said
+			self.Send(consulted{id, said})
 		})
 	}
-	asking.Wait()
-	return judge(j.Node.ID(), j.identity, j.Directory.ClusterID(), answers)
+	return j.conclude()
+}
+
+// conclude acts on a consultation, once every peer has answered or failed to.
+func (j *joiner) conclude() (err error) {
+	if len(j.answers) < len(j.otherPeers()) {
+		return nil
+	}
+	switch next := judge(j.Node.ID(), j.identity, j.Directory.ClusterID(), j.answers); {
+	case next.err != nil:
+		return next.err
+	case j.registration != nil:
+		j.submit()
+		return nil
+	case next.await != "":
+		j.waitingFor(next.await)
+		j.ctx.After(j.pause, consultDue{})
+		j.pause = min(2*j.pause, 200*time.Millisecond)
+		return nil
+	case next.found:
+		err = j.found()
+	case next.join != "":
+		err = j.becomeNewMember(next.join, nil)
+	}
+	if err != nil {
+		return err
+	}
+	j.ctx.Self().Send(seatDue{})
+	return j.register()
 }
 
 // description is what a broker says to a peer that asks after the cluster.
@@ -123,12 +175,12 @@ type description struct {
 	Asker   catalog.Broker `cbor:"2,keyasint"`
 }
 
-// describe reads the cluster id from disk, so that a broker which is itself
+// describe takes the cluster id from what is stored, so that a broker which is itself
 // still starting never says "none" when it has one.
 func (s *Service) describe(asker bus.NodeID) []byte {
 	said := description{Cluster: s.Directory.ClusterID()}
 	var stored identity
-	if encoded, err := s.store.Identity(); said.Cluster == "" && err == nil && cbor.Unmarshal(encoded, &stored) == nil {
+	if said.Cluster == "" && cbor.Unmarshal(s.store.Identity(), &stored) == nil {
 		said.Cluster = stored.Cluster
 	}
 	if broker := s.applied.Current().Broker(asker); broker != nil {
@@ -166,89 +218,89 @@ func (j *joiner) becomeNewMember(cluster string, founding []byte) error {
 			Cause: errOutdated.Error(), Level: slog.LevelWarn,
 		})
 	}
-	j.identity = identity{Cluster: cluster, RaftID: newRaftID(j.Node.ID())}
+	j.identity = identity{Cluster: cluster, RaftID: newRaftID(j.Node.ID(), j.System.Random())}
 	return j.store.Reset(encode(j.identity), quorum.ID(j.identity.RaftID), founding)
 }
 
-func (j *joiner) register(ctx context.Context) (catalog.BrokerEpoch, error) {
-	incarnation := catalog.Incarnation(rand.Uint64())
-	command := &Register{
+func (j *joiner) register() error {
+	incarnation := catalog.Incarnation(j.System.Random())
+	j.began, j.registration = j.ctx.Now(), &Register{
 		Broker:  catalog.Broker{ID: j.Node.ID(), Incarnation: incarnation, RaftID: j.identity.RaftID, Host: j.Host, Port: j.Port, Bus: j.Bus},
 		Earlier: j.identity.Incarnations, MayHaveLostData: j.Directory.MayHaveLostData(), MinInSyncReplicas: j.Settings.Topic(nil).MinInSyncReplicas,
 	}
 	j.identity.Incarnations = append(slices.Clip(j.identity.Incarnations), incarnation)
 	if err := errors.Join(j.store.SetIdentity(encode(j.identity)), j.Directory.SetClusterID(j.identity.Cluster)); err != nil {
-		return 0, err
+		return err
 	}
-	service, running := j.Service, j.identity
-	j.obstacle = make(chan error, 1)
+	service, running, self := j.Service, j.identity, j.ctx.Self()
+	obstruct := func(cause error) { self.Send(setback{incarnation, cause, true}) }
 	j.seated.Store(false)
 	j.actor.Store(j.System.Spawn(actors.Spec{
 		Name: ActorName,
-		New:  func() actors.Actor { return &controllerActor{Service: service, identity: running} },
+		New:  func() actors.Actor { return &controllerActor{Service: service, identity: running, obstruct: obstruct} },
 		Failed: func(cause error, inARow int) {
 			if inARow >= giveUpAfter {
-				service.obstruct(cause)
+				obstruct(cause)
 			}
 		},
 	}))
 	j.Node.JoinCluster(j.identity.Cluster)
-
-	broker, err := j.awaitSeat(ctx, command)
-	if err != nil {
-		return 0, err
-	}
-	// The catalog now carries the mark of possible loss: we are in no ISR.
-	j.identity.Epoch, j.identity.Incarnations = broker.Epoch, []catalog.Incarnation{incarnation}
-	return broker.Epoch, errors.Join(j.store.SetIdentity(encode(j.identity)), j.Directory.ClearPossibleLoss())
+	j.submit()
+	return nil
 }
 
-// awaitSeat waits until the broker is registered and has its vote. One that
+func (j *joiner) submit() {
+	self, incarnation := j.ctx.Self(), j.registration.Broker.Incarnation
+	j.Submit(Command{Register: j.registration}, j.ctx.Now().Add(registerPatience), func(outcome Outcome) {
+		if errors.Is(outcome.Err, kerr.StaleBrokerEpoch) {
+			self.Send(setback{incarnation, errOutdated, true})
+		} else if outcome.Err != nil {
+			self.Send(setback{incarnation, outcome.Err, false})
+		}
+	})
+}
+
+func (j *joiner) recover(from setback) error {
+	switch {
+	case from.of != j.registration.Broker.Incarnation:
+		return nil
+	case !from.final:
+		j.ctx.After(tickInterval, consultDue{})
+		return nil
+	case !errors.Is(from.cause, errOutdated):
+		return from.cause
+	}
+	j.stopActor()
+	if err := j.becomeNewMember(j.identity.Cluster, nil); err != nil {
+		return err
+	}
+	return j.register()
+}
+
+// checkSeat ends the joining once the broker is registered and has its vote. One that
 // served sooner could pass for healthy while the quorum was still a voter short.
-func (j *joiner) awaitSeat(ctx context.Context, command *Register) (*catalog.Broker, error) {
-	const retryAfter = 2 * time.Second
-	outcomes := make(chan Outcome, 1)
-	submit := func() {
-		j.deliver(&submission{command: Command{Register: command}, deadline: time.Now().Add(retryAfter), done: func(o Outcome) { outcomes <- o }})
+func (j *joiner) checkSeat() {
+	current := j.applied.Current()
+	switch broker := j.identity.registrationIn(current); {
+	case broker == nil:
+		j.waitingFor("a controller, which needs a majority of the metadata voters" + j.unreachablePeers())
+	case current.Cluster.Founders > 0:
+		j.waitingFor(fmt.Sprintf("the first %d brokers to join the new cluster%s", current.Cluster.Founders, j.unreachablePeers()))
+	case broker.Fenced || !j.seated.Load():
+		j.waitingFor("the controller to give this broker its vote")
+	default:
+		// The catalog now carries the mark of possible loss: we are in no ISR.
+		j.identity.Epoch, j.identity.Incarnations = broker.Epoch, []catalog.Incarnation{broker.Incarnation}
+		j.finish(broker.Epoch, errors.Join(j.store.SetIdentity(encode(j.identity)), j.Directory.ClearPossibleLoss()))
+		return
 	}
-	submit()
-	for began := time.Now(); ; {
-		current := j.applied.Current()
-		switch broker := j.identity.registrationIn(current); {
-		case broker == nil:
-			j.waitingFor("a controller, which needs a majority of the metadata voters" + j.unreachablePeers())
-		case current.Cluster.Founders > 0:
-			j.waitingFor(fmt.Sprintf("the first %d brokers to join the new cluster%s", current.Cluster.Founders, j.unreachablePeers()))
-		case broker.Fenced || !j.seated.Load():
-			j.waitingFor("the controller to give this broker its vote")
-		default:
-			return broker, nil
-		}
-		select {
-		case <-ctx.Done():
-			return nil, context.Cause(ctx)
-		case cause := <-j.obstacle:
-			return nil, cause
-		case <-time.After(min(time.Millisecond+time.Since(began)/20, tickInterval)):
-		case outcome := <-outcomes:
-			if errors.Is(outcome.Err, kerr.StaleBrokerEpoch) {
-				return nil, errOutdated
-			}
-			if outcome.Err != nil {
-				// Peers that have started meanwhile may be of another cluster.
-				if err := errors.Join(j.consultPeers(ctx).err, sleep(ctx, tickInterval)); err != nil {
-					return nil, err
-				}
-				submit()
-			}
-		}
-	}
+	j.ctx.After(min(time.Millisecond+j.ctx.Now().Sub(j.began)/20, tickInterval), seatDue{})
 }
 
 func (j *joiner) unreachablePeers() string {
 	contacts := j.Node.Contacts()
-	unreachable := keep(without(j.Peers, j.Node.ID()), func(id catalog.BrokerID) bool {
-		return contacts[id].Refused || time.Since(contacts[id].Last) > quietWait/2
+	unreachable := keep(j.otherPeers(), func(id catalog.BrokerID) bool {
+		return contacts[id].Refused || j.ctx.Now().Sub(contacts[id].Last) > quietWait/2
 	})
 	if len(unreachable) == 0 {
 		return ""
@@ -257,18 +309,9 @@ func (j *joiner) unreachablePeers() string {
 }
 
 func (j *joiner) waitingFor(what string) {
-	if now := time.Now(); now.After(j.remindAt) {
+	if now := j.ctx.Now(); now.After(j.remindAt) {
 		j.remindAt = now.Add(waitReminder)
 		j.Logger.Warn("waiting for " + what)
-	}
-}
-
-func sleep(ctx context.Context, duration time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(duration):
-		return nil
 	}
 }
 

@@ -2,7 +2,6 @@ package controller
 
 import (
 	"fmt"
-	"math/rand/v2"
 	"slices"
 
 	"github.com/troupe/troupe/bus"
@@ -13,10 +12,10 @@ import (
 // maxVoters is the most brokers that vote. The rest learn the catalog only.
 const maxVoters = 5
 
-// newRaftID draws an id for a new metadata store. Its upper half is the broker
+// newRaftID makes an id for a new metadata store. Its upper half is the broker
 // id, so that any raft message can be routed without a table.
-func newRaftID(broker catalog.BrokerID) catalog.RaftID {
-	return catalog.RaftID(uint64(broker)<<32 | uint64(rand.Uint32()))
+func newRaftID(broker catalog.BrokerID, random uint64) catalog.RaftID {
+	return catalog.RaftID(uint64(broker)<<32 | random>>32)
 }
 
 func brokerOf(id quorum.ID) catalog.BrokerID { return catalog.BrokerID(id >> 32) }

@@ -33,7 +33,8 @@ type office struct {
 	asked map[ticket]*request
 
 	// These belong to the round in flight.
-	replies   map[ticket]*reply
+	taken     []ticket
+	replies   []*reply
 	decisions []bus.Decision
 }
 
@@ -54,12 +55,12 @@ func (o *office) announce(current *catalog.Catalog, decide func(bus.Decision), s
 	for _, decision := range o.decisions {
 		decide(decision)
 	}
-	for t, answer := range o.replies {
+	for i, answer := range o.replies {
 		answer.Outcome.Version = current.Version
-		delete(o.asked, t)
-		send(t.from, answer)
+		delete(o.asked, o.taken[i])
+		send(o.taken[i].from, answer)
 	}
-	o.decisions, o.replies = nil, nil
+	o.decisions, o.taken, o.replies = nil, nil, nil
 }
 
 // decide runs a round, and reports whether there is anything to commit or
@@ -73,15 +74,14 @@ func (o *office) decide(current *catalog.Catalog, contacts map[catalog.BrokerID]
 
 	round := o.begin(current, contacts, now)
 	taken := min(len(o.queue), maxRound)
-	o.replies = make(map[ticket]*reply, taken)
-	for _, t := range o.queue[:taken] {
+	o.taken, o.queue = o.queue[:taken], o.queue[taken:]
+	for _, t := range o.taken {
 		asked := o.asked[t]
 		asked.catalog = current
 		answer := &reply{ID: t.id, Outcome: round.execute(asked.Command), answers: asked}
 		answer.Code, answer.Message = refusal.Of(answer.Outcome.Err)
-		o.replies[t] = answer
+		o.replies = append(o.replies, answer)
 	}
-	o.queue = o.queue[taken:]
 	round.completeFounding(len(voters(members)))
 	o.decisions = round.decisions
 	if change := round.draft.Change(); change != nil {

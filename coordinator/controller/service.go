@@ -35,7 +35,7 @@ const (
 
 // Options are the parts of a broker that its controller uses.
 type Options struct {
-	Node      *bus.Node
+	Node      bus.Endpoint
 	System    *actors.System
 	Directory *disk.Directory
 	Settings  *config.Broker
@@ -54,10 +54,8 @@ type Service struct {
 	Options
 	store   *quorum.Store
 	applied *catalog.Feed
-	// actor is nil until Join has found the cluster.
-	actor atomic.Pointer[actors.Ref]
-	// obstacle tells Join why the actor will never get its seat.
-	obstacle chan error
+	// joiner is nil until Join, and actor until that has found the cluster.
+	joiner, actor atomic.Pointer[actors.Ref]
 
 	// The actor publishes these.
 	active atomic.Int32
@@ -70,13 +68,13 @@ type Service struct {
 // node that has not yet started.
 func Open(options Options) (*Service, error) {
 	path := filepath.Join(options.Directory.Path(), storeFile)
-	store, err := quorum.OpenStore(path)
+	store, err := quorum.OpenStore(options.Directory.Volume(), path)
 	if err != nil {
 		return nil, fmt.Errorf("cannot open %s: %w; if it is damaged, remove it, and the broker gets the metadata from its peers", path, err)
 	}
 	s := &Service{Options: options, store: store, applied: catalog.NewFeed()}
 	s.active.Store(int32(catalog.NoBroker))
-	s.heard.Store(new(time.Now()))
+	s.heard.Store(new(s.System.Now()))
 	handle[raftMessage](s)
 	handle[heartbeat](s)
 	handle[request](s)
@@ -127,7 +125,7 @@ func (s *Service) Do(ctx context.Context, commands ...Command) []Outcome {
 	outcomes := make([]Outcome, len(commands))
 	for at, command := range commands {
 		outcomes[at].Err = errNoAnswer
-		s.deliver(&submission{command: command, deadline: deadline, done: func(outcome Outcome) { arrived <- numbered{at, outcome} }})
+		s.Submit(command, deadline, func(outcome Outcome) { arrived <- numbered{at, outcome} })
 	}
 	for range commands {
 		select {
@@ -140,35 +138,34 @@ func (s *Service) Do(ctx context.Context, commands ...Command) []Outcome {
 	return outcomes
 }
 
+// Submit is Do for one command, without the blocking. It calls done once, on any
+// goroutine, and that call must not block.
+func (s *Service) Submit(command Command, deadline time.Time, done func(Outcome)) {
+	s.deliver(&submission{command: command, deadline: deadline, done: done})
+}
+
 // Petition implements replica.Controller.
 func (s *Service) Petition(petition *replica.Petition, granted func(catalog.Version)) {
-	s.deliver(&submission{
-		command: Command{Petition: petition}, deadline: time.Now().Add(replica.PetitionInterval),
-		done: func(outcome Outcome) {
-			if outcome.Err == nil {
-				granted(outcome.Version)
-			}
-		},
+	s.Submit(Command{Petition: petition}, s.System.Now().Add(replica.PetitionInterval), func(outcome Outcome) {
+		if outcome.Err == nil {
+			granted(outcome.Version)
+		}
 	})
 }
 
-// Close stops the member and closes its store. Join must have returned.
+// Close gives up joining, stops the member and closes its store.
 func (s *Service) Close() error {
+	if joiner := s.joiner.Load(); joiner != nil {
+		s.System.Stop(joiner)
+	}
 	s.stopActor()
 	return s.store.Close()
 }
 
 func (s *Service) stopActor() {
 	if actor := s.actor.Swap(nil); actor != nil {
-		<-actor.Stop()
+		s.System.Stop(actor)
 	}
 }
 
 var errOutdated = errors.New("the data directory is older than this broker's last registration")
-
-func (s *Service) obstruct(cause error) {
-	select {
-	case s.obstacle <- cause:
-	default:
-	}
-}

@@ -36,7 +36,7 @@ func ActorName(id string) string { return shard.ActorName(noun, id) }
 
 // Options are the parts of a broker that its groups use.
 type Options struct {
-	Node     *bus.Node
+	Node     bus.Endpoint
 	System   *actors.System
 	Replicas shard.Replicas
 	Settings *config.Groups
@@ -70,7 +70,7 @@ func NewService(options Options) *Service {
 func newCourier[A kmsg.Response, Q kmsg.Request](s *Service, kind string, describe func(Q) (group, detail string)) *shard.Courier[Q, A] {
 	var prototype Q
 	return shard.NewCourier(shard.CourierOptions[Q, A]{
-		Node: s.Node, Kind: kind, Key: kmsg.Key(prototype.Key()), Patience: s.Settings.CommitTimeout,
+		Node: s.Node, Host: s.System, Kind: kind, Key: kmsg.Key(prototype.Key()), Patience: s.Settings.CommitTimeout,
 		Summarize: func(beat Q) bus.Summary {
 			group, detail := describe(beat)
 			return bus.Summary{About: map[string]string{noun: group}, Detail: detail, Heartbeat: true}

@@ -3,9 +3,7 @@ package producer
 import (
 	"fmt"
 	"log/slog"
-	"math/rand/v2"
 	"strconv"
-	"time"
 
 	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/bus"
@@ -54,7 +52,7 @@ type sessionActor struct {
 }
 
 func (a *sessionActor) Start(ctx *actors.Context) error {
-	a.self, a.enlistments, a.endings = ctx.Self(), newEnlistments(transaction.Ticket(rand.Uint64()>>1)), newEndings()
+	a.self, a.enlistments, a.endings = ctx.Self(), newEnlistments(transaction.Ticket(a.System.Random()>>1)), newEndings()
 	return nil
 }
 
@@ -141,7 +139,7 @@ func (s *Service) leaderEpoch(id catalog.PartitionID) (epoch batch.LeaderEpoch, 
 
 func (a *sessionActor) askCoordinators() {
 	topic := a.Replicas.Served().Current().TopicNamed(transaction.Topic)
-	for _, request := range a.enlistments.due(time.Now()) {
+	for _, request := range a.enlistments.due(a.System.Now()) {
 		if topic != nil {
 			a.Node.Send(shard.PartitionFor(topic, string(request.ID)).Leader, request)
 		}

@@ -185,7 +185,7 @@ func (e *enlistments) end(partition catalog.PartitionID) {
 }
 
 func (e *enlistments) close() {
-	for _, known := range e.byPartition {
-		e.forget(known, errUnverified)
+	for _, id := range slices.SortedFunc(maps.Keys(e.byPartition), catalog.PartitionID.Compare) {
+		e.forget(e.byPartition[id], errUnverified)
 	}
 }

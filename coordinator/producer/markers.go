@@ -77,8 +77,9 @@ type flight struct {
 // endings decides which of a coordinator's markers are written, and acknowledged.
 type endings struct {
 	inFlight map[flight]bool
-	// settled holds the acknowledgements that have yet to be sent.
+	// settled holds the acknowledgements that have yet to be sent, and order their keys.
 	settled map[*markersDue][]catalog.PartitionID
+	order   []*markersDue
 }
 
 func newEndings() endings {
@@ -93,7 +94,7 @@ func (e *endings) take(due *markersDue, past *history, open *enlistments) (targe
 	for _, target := range due.Targets {
 		switch key := (flight{target.Partition, due.Serial}); {
 		case past.covers(due.Serial, target.Partition):
-			e.settled[due] = append(e.settled[due], target.Partition)
+			e.settle(due, target.Partition)
 		case !e.inFlight[key]:
 			open.end(target.Partition)
 			e.inFlight[key], targets = true, append(targets, target)
@@ -107,13 +108,21 @@ func (e *endings) written(outcome markerWritten, past *history) {
 	// A partition that has seen a later epoch has nothing of this one open.
 	if outcome.err == nil || errors.Is(outcome.err, kerr.InvalidProducerEpoch) {
 		past.add(outcome.due.Serial, outcome.partition)
-		e.settled[outcome.due] = append(e.settled[outcome.due], outcome.partition)
+		e.settle(outcome.due, outcome.partition)
 	}
 }
 
+func (e *endings) settle(due *markersDue, partition catalog.PartitionID) {
+	if e.settled[due] == nil {
+		e.order = append(e.order, due)
+	}
+	e.settled[due] = append(e.settled[due], partition)
+}
+
 func (e *endings) acknowledge(send func(catalog.BrokerID, *transaction.Marked)) {
-	for due, partitions := range e.settled {
-		send(due.from, &transaction.Marked{ID: due.ID, Producer: due.Marker.Producer.ID, Serial: due.Serial, Partitions: partitions})
+	for _, due := range e.order {
+		send(due.from, &transaction.Marked{ID: due.ID, Producer: due.Marker.Producer.ID, Serial: due.Serial, Partitions: e.settled[due]})
 	}
 	clear(e.settled)
+	e.order = nil
 }

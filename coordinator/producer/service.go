@@ -27,7 +27,7 @@ var errNotLeader = refusal.New(kerr.NotLeaderForPartition, "this broker does not
 
 // Options are the parts of a broker that its producer sessions use.
 type Options struct {
-	Node       *bus.Node
+	Node       bus.Endpoint
 	System     *actors.System
 	Replicas   *replica.Service
 	Groups     *group.Service
@@ -40,8 +40,7 @@ type Options struct {
 type Service struct {
 	Options
 	ticker *actors.Ticker
-	// ids holds the one block of ids, which is taken out while it is in use.
-	ids chan block
+	ids    block
 
 	mu sync.Mutex
 	// supervisor is nil until Start.
@@ -53,10 +52,9 @@ type Service struct {
 // NewService takes the sessions' messages from a node that has not yet started.
 func NewService(options Options) *Service {
 	s := &Service{
-		Options: options, ticker: actors.NewTicker(askInterval / 2), ids: make(chan block, 1),
+		Options: options, ticker: options.System.NewTicker(askInterval / 2),
 		sessions: map[batch.ProducerID]*entry{}, histories: map[batch.ProducerID]*history{},
 	}
-	s.ids <- block{}
 	bus.Handle(s.Node, func(reply *transaction.EnlistReply, _ *bus.Delivery) { s.deliver(reply.Producer, enlisted{reply}) })
 	bus.Handle(s.Node, func(markers *transaction.Markers, delivery *bus.Delivery) {
 		s.deliver(markers.Marker.Producer.ID, &markersDue{delivery.From, markers})
@@ -72,7 +70,7 @@ func (s *Service) Start() {
 }
 
 // Close stops a service that has started.
-func (s *Service) Close() { <-s.supervisor.Stop() }
+func (s *Service) Close() { s.System.Stop(s.supervisor) }
 
 // Produce sends a batch to its replica, through its producer's session if it has
 // a producer. It never blocks, and keeps each producer's batches in order. Only a
@@ -120,6 +118,6 @@ func (s *Service) historyOf(id batch.ProducerID) *history {
 	if s.histories[id] == nil {
 		s.histories[id] = new(history)
 	}
-	s.histories[id].usedAt = time.Now()
+	s.histories[id].usedAt = s.System.Now()
 	return s.histories[id]
 }

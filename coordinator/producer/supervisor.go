@@ -2,6 +2,7 @@ package producer
 
 import (
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/troupe/troupe/actors"
@@ -106,7 +107,8 @@ func (s *supervisor) Receive(message any) error {
 }
 
 func (s *supervisor) sweep() {
-	for id, entry := range s.sessions {
+	for _, id := range slices.Sorted(maps.Keys(s.sessions)) {
+		entry := s.sessions[id]
 		if !entry.used && entry.actor != nil {
 			entry.actor.Stop()
 			s.stopping[entry.actor], entry.actor = id, nil
@@ -114,7 +116,7 @@ func (s *supervisor) sweep() {
 		entry.used = false
 	}
 	maps.DeleteFunc(s.histories, func(id batch.ProducerID, h *history) bool {
-		return s.sessions[id] == nil && time.Since(h.usedAt) > s.Expiration
+		return s.sessions[id] == nil && s.ctx.Now().Sub(h.usedAt) > s.Expiration
 	})
 }
 
@@ -131,7 +133,7 @@ func (s *supervisor) open(id batch.ProducerID, entry *entry) {
 func (s *supervisor) Stop(error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for id, entry := range s.sessions {
-		s.abandon(id, entry)
+	for _, id := range slices.Sorted(maps.Keys(s.sessions)) {
+		s.abandon(id, s.sessions[id])
 	}
 }

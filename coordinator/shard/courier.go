@@ -1,13 +1,13 @@
 package shard
 
 import (
-	"math/rand/v2"
 	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/bus"
 	"github.com/troupe/troupe/partitions/catalog"
 	"github.com/troupe/troupe/partitions/refusal"
@@ -27,7 +27,8 @@ type Courier[Q kmsg.Request, A kmsg.Response] struct {
 
 // CourierOptions describe a kind of request.
 type CourierOptions[Q kmsg.Request, A kmsg.Response] struct {
-	Node *bus.Node
+	Node bus.Endpoint
+	Host actors.Host
 	// Kind names the request on the bus, and with "-reply" its response.
 	Kind string
 	Key  kmsg.Key
@@ -39,9 +40,9 @@ type CourierOptions[Q kmsg.Request, A kmsg.Response] struct {
 }
 
 type awaited[Q, A any] struct {
-	request Q
-	reply   func(A, error)
-	timeout *time.Timer
+	request   Q
+	reply     func(A, error)
+	stopTimer func() bool
 }
 
 // parcel has a request or a response, in Kafka's encoding, as its body.
@@ -66,7 +67,7 @@ func (p *parcel) Summary() bus.Summary { return p.summarize() }
 // NewCourier takes its messages from a node that has not yet started.
 func NewCourier[Q kmsg.Request, A kmsg.Response](options CourierOptions[Q, A]) *Courier[Q, A] {
 	// Ids start at random, so that a reply to the broker's last run matches none.
-	c := &Courier[Q, A]{CourierOptions: options, lastID: rand.Uint64() >> 1, waiting: map[uint64]*awaited[Q, A]{}}
+	c := &Courier[Q, A]{CourierOptions: options, lastID: options.Host.Random() >> 1, waiting: map[uint64]*awaited[Q, A]{}}
 	bus.HandleKind(c.Node, c.Kind, c.serve)
 	bus.HandleKind(c.Node, c.Kind+"-reply", c.receive)
 	return c
@@ -77,7 +78,7 @@ func (c *Courier[Q, A]) Ask(to catalog.BrokerID, client Client, request Q, reply
 	c.mu.Lock()
 	c.lastID++
 	id := c.lastID
-	c.waiting[id] = &awaited[Q, A]{request, reply, time.AfterFunc(c.Patience, func() {
+	c.waiting[id] = &awaited[Q, A]{request, reply, c.Host.AfterFunc(c.Patience, func() {
 		if call := c.claim(id); call != nil {
 			var nothing A
 			call.reply(nothing, errNoReply)
@@ -96,7 +97,7 @@ func (c *Courier[Q, A]) claim(id uint64) *awaited[Q, A] {
 	call := c.waiting[id]
 	if call != nil {
 		delete(c.waiting, id)
-		call.timeout.Stop()
+		call.stopTimer()
 	}
 	return call
 }

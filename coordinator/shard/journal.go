@@ -2,7 +2,6 @@ package shard
 
 import (
 	"slices"
-	"time"
 
 	"github.com/troupe/troupe/bus"
 	"github.com/troupe/troupe/partitions/batch"
@@ -104,7 +103,7 @@ func (j *journal[R, S]) flush() {
 		if j.sent == 0 {
 			j.publishReads()
 		}
-		batches, count := j.nextBatches(timestampOf(time.Now()))
+		batches, count := j.nextBatches(timestampOf(j.shard.ctx.Now()))
 		if len(batches) == 0 {
 			return
 		}

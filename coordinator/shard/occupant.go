@@ -1,7 +1,6 @@
 package shard
 
 import (
-	"context"
 	"time"
 
 	"github.com/troupe/troupe/actors"
@@ -47,8 +46,7 @@ type occupant[R Request, S comparable] struct {
 	seat *seat[R, S]
 	ctx  *actors.Context
 	// machine is nil while it is being replayed after a failure.
-	machine    Machine[R, S]
-	stopReplay context.CancelFunc
+	machine Machine[R, S]
 	// missed holds the markers that came meanwhile, which the replay may not reach.
 	missed []batch.Marker
 
@@ -84,27 +82,26 @@ func (o *occupant[R, S]) adopt(machine Machine[R, S]) {
 // replay rebuilds this machine alone, once all that it wrote is in the log.
 func (o *occupant[R, S]) replay() {
 	shard, key, self, owner := o.seat.shard, o.seat.key, o.ctx.Self(), o.ctx
-	var ctx context.Context
-	ctx, o.stopReplay = context.WithCancel(shard.lifetime)
-	written := make(chan error, 1)
-	shard.self.Send(&entry[R, S]{seat: o.seat, replies: []func(error){func(err error) { written <- err }}})
-	shard.background.Go(func() {
-		if <-written != nil {
-			return // The shard is ending, and its machines with it.
-		}
-		replayed, err := shard.replay(ctx, func(owner string) bool { return owner == key })
-		switch {
-		case ctx.Err() != nil:
-		case err != nil:
+	loaded := func(replayed *replayed[R, S], err error) {
+		if err != nil {
 			// The log is the shard's, and only the shard can hand it on.
 			shard.self.Send(inIncarnation{shard.ctx, func() error { return err }})
-		default:
-			self.Send(inIncarnation{owner, func() error {
-				o.adopt(replayed.machine(key, shard.New))
-				return nil
-			}})
+			return
 		}
-	})
+		self.Send(inIncarnation{owner, func() error {
+			o.adopt(replayed.machine(key, shard.New))
+			return nil
+		}})
+	}
+	shard.self.Send(&entry[R, S]{seat: o.seat, replies: []func(error){func(err error) {
+		if err != nil {
+			return // The shard is ending, and its machines with it.
+		}
+		self.Send(inIncarnation{owner, func() error {
+			shard.load(owner, func(other string) bool { return other == key }, loaded)
+			return nil
+		}})
+	}}})
 }
 
 func (o *occupant[R, S]) Receive(message any) error {
@@ -118,7 +115,7 @@ func (o *occupant[R, S]) Receive(message any) error {
 		o.alarm = nil
 		// Members whose requests are being refused must not be expelled for silence.
 		if o.seat.shard.stalled.Load() {
-			o.wakeAt(time.Now().Add(stalledRetry))
+			o.wakeAt(o.ctx.Now().Add(stalledRetry))
 		} else {
 			o.run(o.machine.Tick)
 		}
@@ -159,7 +156,7 @@ func (o *occupant[R, S]) run(event func(*Step)) { o.runFor(batch.NoProducer, eve
 // runFor has the machine take a step, and hands the outcome to the shard.
 func (o *occupant[R, S]) runFor(producer batch.Producer, event func(*Step)) {
 	shard := o.seat.shard
-	o.step = Step{Now: time.Now(), Catalog: shard.Replicas.Served().Current(), Epoch: shard.epoch}
+	o.step = Step{Now: o.ctx.Now(), Catalog: shard.Replicas.Served().Current(), Epoch: shard.epoch}
 	event(&o.step)
 	outcome := &entry[R, S]{
 		seat: o.seat, records: o.step.Records, producer: producer, replies: o.step.Replies, decisions: o.step.Decisions,
@@ -177,15 +174,12 @@ func (o *occupant[R, S]) runFor(producer batch.Producer, event func(*Step)) {
 func (o *occupant[R, S]) wakeAt(at time.Time) {
 	if o.alarm == nil || at.Before(o.alarmAt) {
 		o.alarm.Stop()
-		o.alarm, o.alarmAt = o.ctx.After(time.Until(at), alarm{}), at
+		o.alarm, o.alarmAt = o.ctx.After(at.Sub(o.ctx.Now()), alarm{}), at
 	}
 }
 
 func (o *occupant[R, S]) Stop(error) {
 	o.alarm.Stop()
-	if o.stopReplay != nil {
-		o.stopReplay()
-	}
 	for _, reply := range o.step.Replies {
 		reply(errNotCoordinator)
 	}

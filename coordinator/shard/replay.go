@@ -1,12 +1,11 @@
 package shard
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
+	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/partitions/batch"
 	"github.com/troupe/troupe/partitions/log"
 	"github.com/troupe/troupe/partitions/replica"
@@ -30,66 +29,106 @@ func (r *replayed[R, S]) machine(key string, create func(string) Machine[R, S]) 
 	return r.machines[key]
 }
 
-// replay builds the wanted machines from the log. It blocks, and so runs off the
-// actors. It tries for as long as the replica refuses, as one does that is between
-// two epochs; any other error means that the log cannot be understood.
-func (s *shard[R, S]) replay(ctx context.Context, wanted func(key string) bool) (result *replayed[R, S], err error) {
-	defer func() {
-		if reason := recover(); reason != nil {
-			err = fmt.Errorf("panic: %v", reason)
-		}
-	}()
-	for {
-		result, err = s.replayOnce(ctx, s.term, wanted)
-		if !errors.As(err, new(refusedError)) {
-			return result, err
-		}
-		s.rebuffed.Store(true)
-		select {
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		case <-time.After(retryInterval):
-			s.rebuffed.Store(false)
-		}
+// What a loader receives.
+type (
+	loadDue struct{}
+	// answer is its replica's, to the one request that it has out.
+	answer[T any] struct {
+		result T
+		err    error
 	}
+)
+
+// loader is the actor that builds the wanted machines from the log, so that its
+// parent can go on answering. It tries for as long as the replica refuses, as one
+// does that is between two epochs; any other error means that the log cannot be understood.
+type loader[R Request, S comparable] struct {
+	shard  *shard[R, S]
+	wanted func(key string) bool
+	// done is called once, and must not block.
+	done func(*replayed[R, S], error)
+
+	ctx    *actors.Context
+	result *replayed[R, S]
+	next   batch.Offset
+	buffer []byte
 }
 
-func (r *Runtime[R, S]) replayOnce(ctx context.Context, term term, wanted func(string) bool) (*replayed[R, S], error) {
-	// Our predecessor may have acknowledged anything that the log holds.
-	extent, err := ask(ctx, r.Replicas, func(reply replica.Reply[replica.Produced]) replica.Request {
-		return &replica.Append{Partition: term.partition, LeaderEpoch: term.epoch, Reply: reply}
+func (s *shard[R, S]) load(parent *actors.Context, wanted func(key string) bool, done func(*replayed[R, S], error)) {
+	parent.Spawn(actors.Spec{
+		Name: "loader of " + parent.Self().Name(), Temporary: true,
+		New:    func() actors.Actor { return &loader[R, S]{shard: s, wanted: wanted, done: done} },
+		Failed: func(cause error, _ int) { done(nil, cause) },
 	})
+}
+
+func (l *loader[R, S]) Start(ctx *actors.Context) error {
+	l.ctx = ctx
+	return l.Receive(loadDue{})
+}
+
+func (*loader[R, S]) Stop(error) {}
+
+func (l *loader[R, S]) Receive(message any) error {
+	switch message := message.(type) {
+	case loadDue:
+		l.shard.rebuffed.Store(false)
+		// Our predecessor may have acknowledged anything that the log holds.
+		l.shard.Replicas.Send(&replica.Append{Partition: l.shard.partition, LeaderEpoch: l.shard.epoch, Reply: replyTo[replica.Produced](l.ctx.Self())})
+	case answer[replica.Produced]:
+		if !l.refused(message.err) {
+			l.result = &replayed[R, S]{machines: map[string]Machine[R, S]{}, open: openTransactions{}, end: message.result.BaseOffset}
+			l.next = message.result.LogStartOffset
+			l.readOn(nil)
+		}
+	case answer[replica.Fetched]:
+		if !l.refused(message.err) {
+			l.readOn(l.take(message.result.Records))
+		}
+	}
+	return nil
+}
+
+func replyTo[T any](self *actors.Ref) replica.Reply[T] {
+	return func(result T, err error) { self.Send(answer[T]{result, err}) }
+}
+
+func (l *loader[R, S]) refused(err error) bool {
 	if err != nil {
-		return nil, err
+		l.shard.rebuffed.Store(true)
+		l.ctx.After(retryInterval, loadDue{})
 	}
-	result := &replayed[R, S]{machines: map[string]Machine[R, S]{}, open: openTransactions{}, end: extent.BaseOffset}
-	var buffer []byte
-	for next := extent.LogStartOffset; next < result.end; {
-		fetched, err := ask(ctx, r.Replicas, func(reply replica.Reply[replica.Fetched]) replica.Request {
-			return &replica.Fetch{
-				Partition: term.partition, CurrentLeaderEpoch: term.epoch, LastFetchedEpoch: batch.NoLeaderEpoch,
-				Offset: next, MaxBytes: readBytes, Reply: reply,
-			}
-		})
-		if err != nil {
-			return nil, err
-		}
-		region := fetched.Records
-		if region.Size() == 0 {
-			return nil, fmt.Errorf("%s/%d has no batch in [%d,%d)", r.Topic, term.partition.Index, next, result.end)
-		}
-		buffer = slices.Grow(buffer[:0], region.Size())[:region.Size()]
-		if _, err := region.ReadAt(buffer, 0); errors.Is(err, log.ErrStale) {
-			continue // Compaction has rewritten the segment.
-		} else if err != nil {
-			return nil, err
-		}
-		if err := r.apply(buffer, result, wanted); err != nil {
-			return nil, fmt.Errorf("replay %s/%d from offset %d: %w", r.Topic, term.partition.Index, next, err)
-		}
-		next = region.EndOffset()
+	return err != nil
+}
+
+func (l *loader[R, S]) readOn(err error) {
+	if err != nil || l.next >= l.result.end {
+		l.done(l.result, err)
+		l.ctx.Self().Stop()
+		return
 	}
-	return result, nil
+	l.shard.Replicas.Send(&replica.Fetch{
+		Partition: l.shard.partition, CurrentLeaderEpoch: l.shard.epoch, LastFetchedEpoch: batch.NoLeaderEpoch,
+		Offset: l.next, MaxBytes: readBytes, Reply: replyTo[replica.Fetched](l.ctx.Self()),
+	})
+}
+
+func (l *loader[R, S]) take(region log.Region) error {
+	topic, index := l.shard.Topic, l.shard.partition.Index
+	if region.Size() == 0 {
+		return fmt.Errorf("%s/%d has no batch in [%d,%d)", topic, index, l.next, l.result.end)
+	}
+	l.buffer = slices.Grow(l.buffer[:0], region.Size())[:region.Size()]
+	if _, err := region.ReadAt(l.buffer, 0); errors.Is(err, log.ErrStale) {
+		return nil // Compaction has rewritten the segment.
+	} else if err != nil {
+		return err
+	}
+	if err := l.shard.apply(l.buffer, l.result, l.wanted); err != nil {
+		return fmt.Errorf("replay %s/%d from offset %d: %w", topic, index, l.next, err)
+	}
+	l.next = region.EndOffset()
+	return nil
 }
 
 func (r *Runtime[R, S]) apply(run []byte, into *replayed[R, S], wanted func(string) bool) error {
@@ -147,25 +186,4 @@ func (r *replayed[R, S]) applyMarker(stored batch.Batch) error {
 		}
 	}
 	return err
-}
-
-// refusedError is a replica's refusal, as opposed to a fault in what it returned.
-type refusedError struct{ error }
-
-func ask[T any](ctx context.Context, replicas Replicas, request func(replica.Reply[T]) replica.Request) (nothing T, _ error) {
-	type outcome struct {
-		result T
-		err    error
-	}
-	done := make(chan outcome, 1)
-	replicas.Send(request(func(result T, err error) { done <- outcome{result, err} }))
-	select {
-	case <-ctx.Done():
-		return nothing, ctx.Err()
-	case answer := <-done:
-		if answer.err != nil {
-			return nothing, refusedError{answer.err}
-		}
-		return answer.result, nil
-	}
 }

@@ -52,10 +52,7 @@ type Options[R Request, S comparable] struct {
 // It is safe for concurrent use.
 type Runtime[R Request, S comparable] struct {
 	Options[R, S]
-	supervisor    *actors.Ref
-	stopFollowing context.CancelFunc
-	// background counts the goroutines that follow the catalog and read logs.
-	background sync.WaitGroup
+	supervisor *actors.Ref
 
 	// Only the supervisor writes shards.
 	mu     sync.RWMutex
@@ -70,17 +67,11 @@ func New[R Request, S comparable](options Options[R, S]) *Runtime[R, S] {
 // Start follows the catalog, once the broker's replicas do.
 func (r *Runtime[R, S]) Start() {
 	r.supervisor = r.System.Spawn(actors.Spec{Name: r.Noun + "s", New: func() actors.Actor { return &supervisor[R, S]{Runtime: r} }})
-	var ctx context.Context
-	ctx, r.stopFollowing = context.WithCancel(context.Background())
-	r.background.Go(func() { r.Replicas.Served().Follow(ctx, func() { r.supervisor.Send(review{}) }) })
+	r.Replicas.Served().Follow(func() { r.supervisor.Send(review{}) })
 }
 
 // Close stops a runtime that has started, and fails all that waits on it.
-func (r *Runtime[R, S]) Close() {
-	r.stopFollowing()
-	<-r.supervisor.Stop()
-	r.background.Wait()
-}
+func (r *Runtime[R, S]) Close() { r.System.Stop(r.supervisor) }
 
 // PartitionFor returns the partition of a coordinator's topic that holds a key.
 // It is the one that Kafka would choose, which operators' scripts work out too.

@@ -1,9 +1,11 @@
 package shard
 
 import (
-	"context"
+	"cmp"
 	"fmt"
 	"log/slog"
+	"maps"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -34,9 +36,6 @@ type shard[R Request, S comparable] struct {
 	term
 	ctx  *actors.Context
 	self *actors.Ref
-	// lifetime ends with the incarnation, and with it the reading of the log.
-	lifetime context.Context
-	end      context.CancelFunc
 
 	// seats is nil until the log has been replayed.
 	seats   map[string]*seat[R, S]
@@ -71,14 +70,12 @@ type seat[R Request, S comparable] struct {
 
 func (s *shard[R, S]) Start(ctx *actors.Context) error {
 	s.ctx, s.self = ctx, ctx.Self()
-	s.lifetime, s.end = context.WithCancel(context.Background())
 	s.journal.shard = s
-	began := time.Now()
-	s.background.Go(func() {
-		replayed, err := s.replay(s.lifetime, func(string) bool { return true })
+	began := ctx.Now()
+	s.load(ctx, func(string) bool { return true }, func(replayed *replayed[R, S], err error) {
 		s.self.Send(inIncarnation{ctx, func() error {
 			if err == nil {
-				s.begin(replayed, time.Since(began))
+				s.begin(replayed, ctx.Now().Sub(began))
 			}
 			return err
 		}})
@@ -101,9 +98,9 @@ func (s *shard[R, S]) begin(replayed *replayed[R, S], took time.Duration) {
 	s.journal.end, s.open = replayed.end, replayed.open
 	s.stalled.Store(stalled(s.Replicas.Served().Current(), s.partition))
 	s.seats = make(map[string]*seat[R, S], len(replayed.machines))
-	for key, machine := range replayed.machines {
-		if _, exists := machine.Summary(); exists {
-			s.seat(key, machine)
+	for _, key := range sortedKeys(replayed.machines) {
+		if _, exists := replayed.machines[key].Summary(); exists {
+			s.seat(key, replayed.machines[key])
 		}
 	}
 	s.ctx.After(s.SweepInterval, sweepDue{})
@@ -204,8 +201,8 @@ func (s *seat[R, S]) send(next turn[R]) {
 }
 
 func (s *shard[R, S]) broadcast(occasion occasion) {
-	for _, seat := range s.seats {
-		seat.send(turn[R]{occasion: occasion})
+	for _, key := range sortedKeys(s.seats) {
+		s.seats[key].send(turn[R]{occasion: occasion})
 	}
 }
 
@@ -248,7 +245,6 @@ func (s *shard[R, S]) resign(cause error) {
 }
 
 func (s *shard[R, S]) Stop(error) {
-	s.end()
 	s.journal.fail()
 	s.refuseMarkers()
 }
@@ -259,3 +255,6 @@ func (s *shard[R, S]) decide(level slog.Level, cause, format string, args ...any
 }
 
 func timestampOf(t time.Time) batch.Timestamp { return batch.Timestamp(t.UnixMilli()) }
+
+// sortedKeys keeps the order of a map from deciding that of messages, which a seed could not replay.
+func sortedKeys[K cmp.Ordered, V any](m map[K]V) []K { return slices.Sorted(maps.Keys(m)) }

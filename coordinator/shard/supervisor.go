@@ -2,6 +2,8 @@ package shard
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/troupe/troupe/actors"
@@ -74,11 +76,10 @@ func (s *supervisor[R, S]) Stop(error) {
 func (s *supervisor[R, S]) review() {
 	last, next := s.catalog, s.Replicas.Served().Current()
 	s.catalog = next
-	lostTopic := false
-	for topic := range last.UnorderedTopics() {
-		lostTopic = lostTopic || next.Topic(topic.ID) == nil
-	}
-	for shard, term := range s.children {
+	lostTopic := next.LacksTopicOf(last)
+	byPartition := func(a, b *actors.Ref) int { return s.children[a].partition.Compare(s.children[b].partition) }
+	for _, shard := range slices.SortedFunc(maps.Keys(s.children), byPartition) {
+		term := s.children[shard]
 		switch partition := next.Partition(term.partition); {
 		case partition == nil || partition.LeaderEpoch != term.epoch:
 			shard.Stop()
@@ -119,10 +120,10 @@ func (s *supervisor[R, S]) spawn(term term) {
 // stepDown gives another replica its turn, whose copy of the log may be sound.
 func (s *supervisor[R, S]) stepDown(term term, why string) {
 	partition, last := s.catalog.Partition(term.partition), s.givenUp[term.partition]
-	if partition == nil || partition.LeaderEpoch != term.epoch || (last.epoch != term.epoch && time.Since(last.at) < stepDownPause) {
+	if partition == nil || partition.LeaderEpoch != term.epoch || (last.epoch != term.epoch && s.System.Now().Sub(last.at) < stepDownPause) {
 		return
 	}
-	s.givenUp[term.partition] = stepDown{term.epoch, time.Now()}
+	s.givenUp[term.partition] = stepDown{term.epoch, s.System.Now()}
 	s.Replicas.StepDown(partition, why)
 }
 

@@ -2,7 +2,6 @@ package shard
 
 import (
 	"cmp"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -118,7 +117,7 @@ func (s *shard[R, S]) drain(keys map[string]bool, then func()) {
 			then()
 		}
 	}
-	for key := range keys {
+	for _, key := range sortedKeys(keys) {
 		if seat := s.seats[key]; seat != nil {
 			awaited++
 			seat.actor.Send(&roundTrip{back: func() { s.post(arrive) }})
@@ -135,12 +134,12 @@ func (r *roundTrip) Refuse() { r.back() }
 
 func (s *shard[R, S]) journalMarker(open *openTransaction) {
 	marker := open.ending.marker
-	s.journal.enqueue(&entry[R, S]{marker: marker.Batch(timestampOf(time.Now())), replies: []func(error){func(err error) {
+	s.journal.enqueue(&entry[R, S]{marker: marker.Batch(timestampOf(s.ctx.Now())), replies: []func(error){func(err error) {
 		if err != nil {
 			return // Stop answers.
 		}
 		delete(s.open, marker.Producer.ID)
-		for key := range open.keys {
+		for _, key := range sortedKeys(open.keys) {
 			if seat := s.seats[key]; seat != nil {
 				seat.send(turn[R]{occasion: transactionEnded, marker: marker})
 			}
@@ -150,8 +149,8 @@ func (s *shard[R, S]) journalMarker(open *openTransaction) {
 }
 
 func (s *shard[R, S]) refuseMarkers() {
-	for _, open := range s.open {
-		if open.ending != nil {
+	for _, id := range sortedKeys(s.open) {
+		if open := s.open[id]; open.ending != nil {
 			open.ending.Refuse()
 		}
 	}

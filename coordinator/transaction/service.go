@@ -10,6 +10,8 @@ package transaction
 
 import (
 	"context"
+	"maps"
+	"slices"
 
 	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/bus"
@@ -30,7 +32,7 @@ func ActorName(id string) string { return shard.ActorName(noun, id) }
 
 // Options are the parts of a broker that its transactions use.
 type Options struct {
-	Node     *bus.Node
+	Node     bus.Endpoint
 	System   *actors.System
 	Replicas shard.Replicas
 	Settings *config.Transactions
@@ -84,8 +86,9 @@ func (s *Service) enlist(request *EnlistRequest, delivery *bus.Delivery) {
 }
 
 func (s *Service) sendMarkers(ending Ending) {
-	for leader, markers := range ending.Address(s.Replicas.Served().Current()) {
-		s.Node.Send(leader, markers)
+	byLeader := ending.Address(s.Replicas.Served().Current())
+	for _, leader := range slices.Sorted(maps.Keys(byLeader)) {
+		s.Node.Send(leader, byLeader[leader])
 	}
 }
 

@@ -17,18 +17,10 @@ import (
 
 	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/bus"
-	"github.com/troupe/troupe/coordinator/controller"
-	"github.com/troupe/troupe/coordinator/group"
-	"github.com/troupe/troupe/coordinator/producer"
-	"github.com/troupe/troupe/coordinator/transaction"
 	"github.com/troupe/troupe/gateway"
 	"github.com/troupe/troupe/partitions/catalog"
 	"github.com/troupe/troupe/partitions/disk"
-	"github.com/troupe/troupe/partitions/replica"
 )
-
-// maxOpenFiles bounds the segment and index files that a broker keeps open.
-const maxOpenFiles = 2048
 
 // Broker is one running broker.
 type Broker struct {
@@ -40,25 +32,16 @@ type Broker struct {
 	listener   net.Listener
 	http       *HTTPServer
 
-	directory  *disk.Directory
-	files      *disk.Cache
-	node       *bus.Node
-	system     *actors.System
-	controller *controller.Service
-	replicas   *replica.Service
-	// These start once the broker has joined its cluster.
-	groups       *group.Service
-	transactions *transaction.Service
-	producers    *producer.Service
-	gateway      *gateway.Gateway
+	node *bus.Node
+	core *Core
+	// gateway starts once the broker has joined its cluster.
+	gateway *gateway.Gateway
 
 	// started is closed when the start is over, with startErr if it failed.
 	started  chan struct{}
 	startErr error
 	serving  atomic.Bool
 	failed   chan error
-	// logsOpened is set once the replicas have started.
-	logsOpened bool
 
 	cancel   context.CancelFunc
 	running  sync.WaitGroup
@@ -106,37 +89,20 @@ func (b *Broker) open(options *Options, logger *slog.Logger) (err error) {
 	if b.http, err = ServeHTTP(options.HTTP, b.Serving); err != nil {
 		return err
 	}
-	bootID := cmp.Or(options.BootID, disk.BootID())
-	if b.directory, err = disk.OpenDirectory(options.DataDir, int32(b.id), bootID); err != nil {
-		return err
-	}
 
 	peers := options.Peers
 	if len(peers) == 0 {
 		peers = map[catalog.BrokerID]string{b.id: b.shared.Bus.Address()}
 	}
 	b.node = bus.NewNode(b.shared.Bus, b.id, peers[b.id], b.logger)
-	b.system = actors.NewSystem(b.logger, b.node.Tracer())
-	b.controller, err = controller.Open(controller.Options{
-		Node: b.node, System: b.system, Directory: b.directory, Settings: b.shared.Settings, Logger: b.logger,
-		Peers: slices.Sorted(maps.Keys(peers)), Host: host, Port: port, Bus: peers[b.id],
+	b.core, err = OpenCore(World{
+		Host: actors.Goroutines, Node: b.node, Volume: disk.OS, PartitionsFS: options.FS,
+		DataDir: options.DataDir, BootID: cmp.Or(options.BootID, disk.BootID()), Settings: b.shared.Settings, Logger: b.logger,
+		Peers: slices.Sorted(maps.Keys(peers)), Advertised: catalog.Broker{Host: host, Port: port, Bus: peers[b.id]},
 	})
 	if err != nil {
 		return err
 	}
-	b.files = disk.NewCache(cmp.Or(options.FS, disk.OS), maxOpenFiles)
-	b.replicas = replica.NewService(replica.Options{
-		Node: b.node, System: b.system, Controller: b.controller, Settings: b.shared.Settings,
-		Files: b.files, DataDir: b.directory.Path(), BootID: bootID, Logger: b.logger,
-	})
-	b.groups = group.NewService(group.Options{Node: b.node, System: b.system, Replicas: b.replicas, Settings: &b.shared.Settings.Groups})
-	b.transactions = transaction.NewService(transaction.Options{
-		Node: b.node, System: b.system, Replicas: b.replicas, Settings: &b.shared.Settings.Transactions,
-	})
-	b.producers = producer.NewService(producer.Options{
-		Node: b.node, System: b.system, Replicas: b.replicas, Groups: b.groups, Controller: b.controller,
-		Expiration: b.shared.Settings.Topic(nil).ProducerIDExpiration,
-	})
 	return b.node.Start(peers)
 }
 
@@ -145,7 +111,10 @@ func (b *Broker) run(ctx context.Context) {
 	b.startErr = err
 	close(b.started)
 	if err == nil {
-		err = b.controller.AwaitReplacement(ctx, epoch)
+		_, _ = b.core.Controller.Applied().Await(ctx, func(c *catalog.Catalog) bool {
+			err = b.core.Controller.Replaced(c, epoch)
+			return err != nil
+		})
 	}
 	if err != nil && ctx.Err() == nil {
 		b.failed <- err
@@ -155,25 +124,37 @@ func (b *Broker) run(ctx context.Context) {
 // serve answers no client until the broker has applied its own registration,
 // since any earlier catalog might name it as a leader that it no longer is.
 func (b *Broker) serve(ctx context.Context) (catalog.BrokerEpoch, error) {
-	epoch, err := b.controller.Join(ctx)
+	epoch, err := b.join(ctx)
 	if err != nil {
 		return 0, err
 	}
-	b.logsOpened = true
-	b.replicas.Start(epoch)
-	if _, err := b.replicas.Served().Await(ctx, func(c *catalog.Catalog) bool { return c.Version >= catalog.Version(epoch) }); err != nil {
+	core := b.core
+	core.Serve(epoch)
+	if _, err := b.Catalog().Await(ctx, func(c *catalog.Catalog) bool { return c.Version >= catalog.Version(epoch) }); err != nil {
 		return 0, err
 	}
-	b.groups.Start()
-	b.transactions.Start()
-	b.producers.Start()
 	b.gateway = gateway.Start(gateway.Options{
-		Broker: b.id, Listener: b.listener, Settings: b.shared.Settings, System: b.system, Tracer: b.node.Tracer(), Logger: b.logger,
-		Catalog: b.replicas.Served(), Replicas: b.replicas, Producers: b.producers, Groups: b.groups, Transactions: b.transactions,
-		Controller: b.controller,
+		Broker: b.id, Listener: b.listener, Settings: b.shared.Settings, System: core.System, Tracer: b.node.Tracer(), Logger: b.logger,
+		Catalog: b.Catalog(), Replicas: core.Replicas, Producers: core.Producers, Groups: core.Groups, Transactions: core.Transactions,
+		Controller: core.Controller,
 	})
 	b.serving.Store(true)
 	return epoch, nil
+}
+
+func (b *Broker) join(ctx context.Context) (catalog.BrokerEpoch, error) {
+	type outcome struct {
+		epoch catalog.BrokerEpoch
+		err   error
+	}
+	joined := make(chan outcome, 1)
+	b.core.Controller.Join(func(epoch catalog.BrokerEpoch, err error) { joined <- outcome{epoch, err} })
+	select {
+	case result := <-joined:
+		return result.epoch, result.err
+	case <-ctx.Done():
+		return 0, context.Cause(ctx)
+	}
 }
 
 // AwaitReady returns once the broker serves clients, or cannot.
@@ -202,4 +183,4 @@ func (b *Broker) BusAddr() string { return b.shared.Bus.Address() }
 func (b *Broker) HTTPAddr() string { return b.http.Addr() }
 
 // Catalog is the metadata by which the broker serves.
-func (b *Broker) Catalog() *catalog.Feed { return b.replicas.Served() }
+func (b *Broker) Catalog() *catalog.Feed { return b.core.Replicas.Served() }

@@ -16,10 +16,10 @@ func (b *Broker) Kill() { _ = b.stop(killed) }
 func (b *Broker) Node() *bus.Node { return b.node }
 
 // Actors is the broker's supervision tree, in which an actor can be crashed.
-func (b *Broker) Actors() *actors.System { return b.system }
+func (b *Broker) Actors() *actors.System { return b.core.System }
 
 // Controller is the broker's door to the controller.
-func (b *Broker) Controller() *controller.Service { return b.controller }
+func (b *Broker) Controller() *controller.Service { return b.core.Controller }
 
 // Gateway is where replies can be lost. The broker must be ready.
 func (b *Broker) Gateway() *gateway.Gateway { return b.gateway }

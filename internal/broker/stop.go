@@ -1,8 +1,6 @@
 package broker
 
 import (
-	"errors"
-
 	"github.com/troupe/troupe/bus"
 )
 
@@ -35,7 +33,9 @@ func (b *Broker) stop(how manner) error {
 		b.cancel()
 		b.running.Wait()
 		if b.serving.Swap(false) && how == handover && b.shared.Settings.ControlledShutdown {
-			b.controller.Leave()
+			left := make(chan struct{})
+			b.core.Controller.Leave(func() { close(left) })
+			<-left
 		}
 		b.stopErr = b.release(how)
 	})
@@ -52,30 +52,15 @@ func (b *Broker) release(how manner) error {
 	}
 	if b.gateway != nil {
 		b.gateway.Close()
-		b.producers.Close()
-		b.transactions.Close()
-		b.groups.Close()
 	} else if b.listener != nil {
 		_ = b.listener.Close()
 	}
 	b.http.Close()
-
-	var logsErr, err error
-	if b.replicas != nil {
-		if how == killed {
-			b.replicas.Kill()
-		} else {
-			logsErr = b.replicas.Close()
-		}
-		b.files.Close()
+	switch {
+	case b.core == nil:
+		return nil
+	case how == killed:
+		return b.core.Kill()
 	}
-	if b.controller != nil {
-		err = b.controller.Close()
-	}
-	if b.directory != nil {
-		// Logs that this run never opened are as the last run left them.
-		synced := logsErr == nil && (b.logsOpened || b.directory.WasClean())
-		err = errors.Join(err, b.directory.Close(how != killed && synced))
-	}
-	return errors.Join(logsErr, err)
+	return b.core.Close()
 }

@@ -75,6 +75,16 @@ func (c *Catalog) Topics() []*Topic {
 // UnorderedTopics is Topics without the cost of sorting.
 func (c *Catalog) UnorderedTopics() iter.Seq[*Topic] { return maps.Values(c.topics) }
 
+// LacksTopicOf reports whether a topic has been deleted since an earlier catalog.
+func (c *Catalog) LacksTopicOf(earlier *Catalog) bool {
+	for id := range earlier.topics {
+		if c.topics[id] == nil {
+			return true
+		}
+	}
+	return false
+}
+
 // Partition returns a partition, or nil.
 func (c *Catalog) Partition(id PartitionID) *Partition {
 	if topic := c.topics[id.Topic]; topic != nil {

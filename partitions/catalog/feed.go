@@ -2,12 +2,18 @@ package catalog
 
 import (
 	"context"
+	"sync"
 	"sync/atomic"
 )
 
 // Feed hands the latest catalog from one publisher to any number of readers.
 // A reader may skip versions, but never sees one go back.
-type Feed struct{ latest atomic.Pointer[edition] }
+type Feed struct {
+	latest atomic.Pointer[edition]
+
+	mu        sync.Mutex
+	followers []func()
+}
 
 type edition struct {
 	catalog *Catalog
@@ -27,9 +33,14 @@ func (f *Feed) Current() *Catalog { return f.latest.Load().catalog }
 
 // Publish makes catalog the latest, unless a later one is out already.
 func (f *Feed) Publish(catalog *Catalog) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
 	if old := f.latest.Load(); catalog.Version > old.catalog.Version {
 		f.latest.Store(&edition{catalog: catalog, superseded: make(chan struct{})})
 		close(old.superseded)
+		for _, changed := range f.followers {
+			changed()
+		}
 	}
 }
 
@@ -48,15 +59,9 @@ func (f *Feed) Await(ctx context.Context, wanted func(*Catalog) bool) (*Catalog,
 	}
 }
 
-// Follow calls changed at once, and then after each later catalog, until ctx ends.
-func (f *Feed) Follow(ctx context.Context, changed func()) {
-	for {
-		latest := f.latest.Load()
-		changed()
-		select {
-		case <-ctx.Done():
-			return
-		case <-latest.superseded:
-		}
-	}
+// Follow calls changed after each later catalog. That call must not block.
+func (f *Feed) Follow(changed func()) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.followers = append(f.followers, changed)
 }

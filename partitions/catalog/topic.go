@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"crypto/rand"
 	"encoding/base64"
 	"strconv"
@@ -56,6 +57,11 @@ func (t *Topic) Partition(index int32) *Partition {
 type PartitionID struct {
 	Topic TopicID `cbor:"1,keyasint"`
 	Index int32   `cbor:"2,keyasint"`
+}
+
+// Compare orders partitions, so that those from a map can be visited in one order.
+func (id PartitionID) Compare(other PartitionID) int {
+	return cmp.Or(compareTopicIDs(id.Topic, other.Topic), cmp.Compare(id.Index, other.Index))
 }
 
 // PartitionEpoch counts the changes to a partition, its leader's included.

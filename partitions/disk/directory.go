@@ -4,13 +4,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
-
-	"github.com/gofrs/flock"
 )
 
 // FormatVersion is the layout of the data directories that this release writes.
@@ -46,39 +45,39 @@ type identity struct {
 // Directory is a broker's data directory, locked against other processes. It
 // is safe for concurrent use.
 type Directory struct {
-	path string
+	volume Volume
+	path   string
 	// wasClean is how the last run left the directory.
 	wasClean bool
 
 	mutex    sync.Mutex
-	lock     *flock.Flock // Nil once closed.
-	identity identity     // As on disk.
+	lock     io.Closer // Nil once closed.
+	identity identity  // As on disk.
 }
 
 // OpenDirectory creates or opens the data directory of a broker. bootID is
 // normally BootID(). A directory that is refused is left as it was.
-func OpenDirectory(path string, brokerID int32, bootID string) (*Directory, error) {
+func OpenDirectory(volume Volume, path string, brokerID int32, bootID string) (*Directory, error) {
 	if path == "" {
 		return nil, errors.New("the data directory's path is empty; name a directory")
 	}
-	if err := MkdirAll(OS, path); err != nil {
+	if err := MkdirAll(volume, path); err != nil {
 		return nil, unusable(path, err)
 	}
 	// Locking creates a file, so look first at whose directory this is.
-	if _, err := readIdentity(path, brokerID); err != nil {
+	if _, err := readIdentity(volume, path, brokerID); err != nil {
 		return nil, err
 	}
-	lock := flock.New(filepath.Join(path, lockName))
-	locked, err := lock.TryLock()
-	if err != nil {
-		return nil, unusable(path, err)
-	}
-	if !locked {
+	lock, err := volume.Lock(filepath.Join(path, lockName))
+	if errors.Is(err, ErrLocked) {
 		return nil, fmt.Errorf("data directory %q is locked by another process; "+
 			"stop that broker, or choose another directory", path)
 	}
-	d := &Directory{path: path, lock: lock}
-	if d.identity, err = readIdentity(path, brokerID); err == nil {
+	if err != nil {
+		return nil, unusable(path, err)
+	}
+	d := &Directory{volume: volume, path: path, lock: lock}
+	if d.identity, err = readIdentity(volume, path, brokerID); err == nil {
 		err = d.update(func(id *identity) {
 			d.wasClean = id.CleanStop
 			pageCacheSurvived := bootID != "" && id.BootID == bootID
@@ -87,22 +86,22 @@ func OpenDirectory(path string, brokerID int32, bootID string) (*Directory, erro
 		})
 	}
 	if err != nil {
-		return nil, errors.Join(err, lock.Unlock())
+		return nil, errors.Join(err, lock.Close())
 	}
 	return d, nil
 }
 
 // readIdentity returns what a directory says of itself, or for an empty one
 // the identity of a broker that has nothing to lose.
-func readIdentity(path string, brokerID int32) (identity, error) {
-	names, err := OS.ReadDir(path)
+func readIdentity(files FS, path string, brokerID int32) (identity, error) {
+	names, err := files.ReadDir(path)
 	if err != nil {
 		return identity{}, unusable(path, err)
 	}
 	if !slices.Contains(names, identityName) {
 		return identity{Format: FormatVersion, BrokerID: brokerID, CleanStop: true}, checkEmpty(path, names)
 	}
-	data, err := ReadFile(OS, filepath.Join(path, identityName))
+	data, err := ReadFile(files, filepath.Join(path, identityName))
 	if err != nil {
 		return identity{}, unusable(path, err)
 	}
@@ -147,6 +146,9 @@ func unusable(path string, err error) error {
 
 // Path returns the path that the directory was opened by.
 func (d *Directory) Path() string { return d.path }
+
+// Volume returns the file system that holds the directory.
+func (d *Directory) Volume() Volume { return d.volume }
 
 // WasClean reports whether everything in the directory was synced when it was opened.
 func (d *Directory) WasClean() bool { return d.wasClean }
@@ -198,7 +200,7 @@ func (d *Directory) Close(clean bool) error {
 	if d.lock == nil {
 		return nil
 	}
-	err := errors.Join(d.update(func(id *identity) { id.CleanStop = clean }), d.lock.Unlock())
+	err := errors.Join(d.update(func(id *identity) { id.CleanStop = clean }), d.lock.Close())
 	d.lock = nil
 	return err
 }
@@ -214,7 +216,7 @@ func (d *Directory) update(change func(*identity)) error {
 	if err != nil {
 		return err
 	}
-	if err := WriteAtomic(OS, filepath.Join(d.path, identityName), append(data, '\n'), true); err != nil {
+	if err := WriteAtomic(d.volume, filepath.Join(d.path, identityName), append(data, '\n'), true); err != nil {
 		return unusable(d.path, err)
 	}
 	d.identity = next

@@ -11,7 +11,7 @@ import (
 )
 
 func open(t *testing.T, path, bootID string) *disk.Directory {
-	directory, err := disk.OpenDirectory(path, 1, bootID)
+	directory, err := disk.OpenDirectory(disk.OS, path, 1, bootID)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, directory.Close(false)) })
 	return directory
@@ -78,7 +78,7 @@ func TestTheMarkOutlastsRestartsUntilCleared(t *testing.T) {
 func TestALockedDirectoryIsRefused(t *testing.T) {
 	path := t.TempDir()
 	open(t, path, "a")
-	_, err := disk.OpenDirectory(path, 1, "a")
+	_, err := disk.OpenDirectory(disk.OS, path, 1, "a")
 	require.ErrorContains(t, err, "locked by another process; stop that broker")
 }
 
@@ -92,7 +92,7 @@ func TestADirectoryThatIsNotOursIsRefusedAndLeftAlone(t *testing.T) {
 	} {
 		path := t.TempDir()
 		require.NoError(t, os.WriteFile(filepath.Join(path, c.name), []byte(c.content), 0o600))
-		_, err := disk.OpenDirectory(path, 1, "a")
+		_, err := disk.OpenDirectory(disk.OS, path, 1, "a")
 		require.ErrorContains(t, err, c.message)
 		require.NotContains(t, err.Error(), "\n")
 		require.Equal(t, map[string]string{c.name: c.content}, contents(t, path))
@@ -102,7 +102,7 @@ func TestADirectoryThatIsNotOursIsRefusedAndLeftAlone(t *testing.T) {
 func TestANewerFormatHasItsOwnError(t *testing.T) {
 	path := t.TempDir()
 	require.NoError(t, os.WriteFile(filepath.Join(path, "troupe.json"), []byte(`{"format":7}`), 0o600))
-	_, err := disk.OpenDirectory(path, 1, "a")
+	_, err := disk.OpenDirectory(disk.OS, path, 1, "a")
 	require.Equal(t, &disk.NewerFormatError{Path: path, Found: 7, Supported: 1}, err)
 }
 
@@ -117,7 +117,7 @@ func TestAPathThatCannotBeWrittenIsRefused(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "file")
 	require.NoError(t, os.WriteFile(file, nil, 0o600))
 	for _, path := range []string{file, filepath.Join(file, "below")} {
-		_, err := disk.OpenDirectory(path, 1, "a")
+		_, err := disk.OpenDirectory(disk.OS, path, 1, "a")
 		require.ErrorContains(t, err, "is not writable: not a directory; choose a directory")
 	}
 }

@@ -37,6 +37,19 @@ type FS interface {
 	SyncDir(path string) error
 }
 
+// Volume is a file system that can hold a data directory.
+type Volume interface {
+	FS
+	// Lock keeps other processes from the same call until it is closed, or this
+	// process ends. They get ErrLocked.
+	Lock(path string) (io.Closer, error)
+	// OpenDatabase opens a database, or creates an empty one.
+	OpenDatabase(path string) (Database, error)
+}
+
+// ErrLocked means that another process holds a lock.
+var ErrLocked = errors.New("locked by another process")
+
 // File is an open file. It has no offset of its own, so goroutines can share it.
 type File interface {
 	io.ReaderAt

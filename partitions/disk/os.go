@@ -2,7 +2,10 @@ package disk
 
 import (
 	"errors"
+	"io"
 	"os"
+
+	"github.com/gofrs/flock"
 )
 
 // The process's umask narrows these, as it does for Kafka's files.
@@ -12,7 +15,7 @@ const (
 )
 
 // OS is the real file system. Its files also implement syscall.Conn.
-var OS FS = osFS{}
+var OS Volume = osFS{}
 
 type osFS struct{}
 
@@ -46,6 +49,15 @@ func (osFS) SyncDir(path string) error {
 		return err
 	}
 	return errors.Join(folder.Sync(), folder.Close())
+}
+
+func (osFS) Lock(path string) (io.Closer, error) {
+	lock := flock.New(path)
+	locked, err := lock.TryLock()
+	if err == nil && !locked {
+		err = ErrLocked
+	}
+	return lock, err
 }
 
 type osFile struct{ *os.File }

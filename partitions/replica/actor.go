@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/troupe/troupe/actors"
@@ -46,19 +45,20 @@ type replicaActor struct {
 	log     *log.Log
 	replica *Replica
 
-	flushQueued, tickRequested, reclaimSet, cleaning bool
-	// jobs are the log's, which run off the actor. They give up when alive ends.
-	jobs    sync.WaitGroup
+	flushQueued, tickRequested, reclaimSet bool
+	// cleanerTurn is set from when the replica asks for a cleaner until it lets it go.
+	cleanerTurn *turn
+	// The log's jobs run off the actor, and give up when alive ends.
 	alive   context.Context
 	endJobs context.CancelFunc
-	// failedSync may be read once jobs has been waited for.
+	// failedSync may be read once the jobs have ended.
 	failedSync *log.SyncJob
 }
 
 func (a *replicaActor) Start(ctx *actors.Context) error {
 	a.ctx, a.self = ctx, ctx.Self()
 	a.alive, a.endJobs = context.WithCancel(context.Background())
-	view, now := a.slot.view.Load(), time.Now()
+	view, now := a.slot.view.Load(), ctx.Now()
 	id := view.Partition.ID
 	a.stream = bus.Stream(binary.BigEndian.AppendUint32(id.Topic[:], uint32(id.Index)))
 	if err := a.open(view, now); err != nil {
@@ -95,7 +95,7 @@ func (a *replicaActor) open(view *View, now time.Time) (err error) {
 }
 
 func (a *replicaActor) Receive(message any) error {
-	now := time.Now()
+	now := a.ctx.Now()
 	return a.after(a.dispatch(message, now), now)
 }
 
@@ -124,11 +124,15 @@ func (a *replicaActor) dispatch(message any, now time.Time) error {
 	case reviewCleaning:
 		message.done()
 		return a.replica.ReviewCleaning(now)
-	case cleanerReady:
-		return a.useCleaner(message, now)
+	case *turn:
+		if message == a.cleanerTurn {
+			a.clean(a.replica.Clean(a.service.Settings.CleanerKeyBytes, now))
+		}
+	case cleanerRan:
+		return a.cleaned(message, now)
 	case reclaimDue:
 		a.reclaimSet = false
-		a.jobs.Go(a.log.Reclaim(now))
+		a.ctx.Go(a.log.Reclaim(now))
 	}
 	return nil
 }
@@ -161,7 +165,8 @@ func (a *replicaActor) Stop(cause error) {
 	if a.replica != nil {
 		a.replica.Close()
 	}
-	a.jobs.Wait()
+	a.ctx.AwaitJobs()
+	a.cleanerTurn.end()
 	if a.failedSync != nil {
 		// Its message would come too late, and the kernel reports a failure only once.
 		_ = a.log.Synced(a.failedSync) // The log keeps the failure, and is marked.

@@ -14,14 +14,11 @@ type (
 	segmentsSynced struct{ job *log.SyncJob }
 	reclaimDue     struct{}
 
-	// cleanerReady says that a cleaner is this incarnation's to use.
-	cleanerReady struct {
-		owner *replicaActor
-		// ran is the job that it has just run, if any, and panicked how that ended.
-		ran      *log.CleanJob
+	// cleanerRan brings back a job, and says how it panicked if it did.
+	cleanerRan struct {
+		turn     *turn
+		job      *log.CleanJob
 		panicked error
-		// next takes the job to run now, or nil to let the cleaner go.
-		next chan<- *log.CleanJob
 	}
 )
 
@@ -30,7 +27,7 @@ func (a *replicaActor) startJobs(now time.Time) {
 	// A gigabyte takes seconds to sync, and no ack depends on it. It bounds what
 	// recovery must read after a power loss.
 	if job := a.log.SealedSync(); job != nil {
-		a.jobs.Go(func() {
+		a.ctx.Go(func() {
 			if job.Run() != nil { // Synced reports it.
 				a.failedSync = job
 			}
@@ -41,36 +38,30 @@ func (a *replicaActor) startJobs(now time.Time) {
 		a.reclaimSet = true
 		a.ctx.After(due.Sub(now), reclaimDue{})
 	}
-	if !a.cleaning && a.replica.CleaningDue(now) {
-		a.cleaning = true
-		a.jobs.Go(a.clean)
+	if a.cleanerTurn == nil && a.replica.CleaningDue(now) {
+		a.cleanerTurn = a.cleaner().await(a.self)
 	}
 }
 
-// clean waits its turn at a cleaner, and holds it for one whole job, so that each
-// has one map of keys at a time. Coordinators' topics have their own, since a
-// failover takes as long as their logs are, and a user's job may run for hours.
-func (a *replicaActor) clean() {
-	cleaner := a.service.cleaner
+// cleaner is held for one whole job, so that each has one map of keys at a time.
+// Coordinators' topics have their own, since a failover takes as long as their logs
+// are, and a user's job may run for hours.
+func (a *replicaActor) cleaner() *turns {
 	if topic := a.slot.view.Load().Topic; topic == "__consumer_offsets" || topic == "__transaction_state" {
-		cleaner = a.service.coordinatorsCleaner
+		return &a.service.coordinatorsCleaner
 	}
-	if cleaner.Acquire(a.alive, 1) != nil {
+	return &a.service.cleaner
+}
+
+// clean runs a job, or for nil lets the cleaner go.
+func (a *replicaActor) clean(job *log.CleanJob) {
+	turn := a.cleanerTurn
+	if job == nil {
+		turn.end()
+		a.cleanerTurn = nil
 		return
 	}
-	defer cleaner.Release(1)
-	next := make(chan *log.CleanJob, 1)
-	for ready := (cleanerReady{owner: a, next: next}); ; ready.panicked = a.run(ready.ran) {
-		a.self.Send(ready)
-		select {
-		case <-a.alive.Done():
-			return
-		case ready.ran = <-next:
-		}
-		if ready.ran == nil {
-			return
-		}
-	}
+	a.ctx.Go(func() { a.self.Send(cleanerRan{turn, job, a.run(job)}) })
 }
 
 // run hands a panic to the actor, which restarts alone.
@@ -85,22 +76,17 @@ func (a *replicaActor) run(job *log.CleanJob) (panicked error) {
 	return nil
 }
 
-func (a *replicaActor) useCleaner(ready cleanerReady, now time.Time) error {
-	if ready.owner != a {
-		return nil
+func (a *replicaActor) cleaned(ran cleanerRan, now time.Time) error {
+	if ran.turn != a.cleanerTurn {
+		return nil // It is an earlier incarnation's.
 	}
-	if ready.panicked != nil {
-		return ready.panicked
+	if ran.panicked != nil {
+		return ran.panicked
 	}
-	job := ready.ran
-	if job == nil {
-		job = a.replica.Clean(a.service.Settings.CleanerKeyBytes, now)
-	} else if more, err := a.replica.Cleaned(job, now); err != nil {
-		return err
-	} else if !more {
-		job = nil
+	more, err := a.replica.Cleaned(ran.job, now)
+	if !more || err != nil {
+		ran.job = nil
 	}
-	a.cleaning = job != nil
-	ready.next <- job
-	return nil
+	a.clean(ran.job)
+	return err
 }

@@ -1,7 +1,7 @@
 package replica
 
 import (
-	"maps"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -104,7 +104,9 @@ func (l *leader) listOffset(request *ListOffset) (err error) {
 
 // watches are the fetches that wait for the high watermark to move.
 type watches struct {
-	byOwner map[WatchOwner]Watch
+	// list is in order of arrival, and places gives each owner's place in it.
+	list   []Watch
+	places map[WatchOwner]int
 	// pruneAt is the size at which expired watches are next dropped, so that
 	// those on a quiet partition need neither a timer nor a cancellation.
 	pruneAt int
@@ -114,19 +116,26 @@ func (w *watches) add(watch Watch, now time.Time) {
 	if watch.Wake == nil {
 		return
 	}
-	if w.byOwner == nil {
-		w.byOwner = map[WatchOwner]Watch{}
+	if len(w.list) >= w.pruneAt {
+		w.list = slices.DeleteFunc(w.list, func(old Watch) bool { return old.Until.Before(now) })
+		w.places, w.pruneAt = make(map[WatchOwner]int, len(w.list)), 2*len(w.list)+4
+		for place, kept := range w.list {
+			w.places[kept.Owner] = place
+		}
 	}
-	if len(w.byOwner) >= w.pruneAt {
-		maps.DeleteFunc(w.byOwner, func(_ WatchOwner, old Watch) bool { return old.Until.Before(now) })
-		w.pruneAt = 2*len(w.byOwner) + 4
+	if place, watching := w.places[watch.Owner]; watching {
+		w.list[place] = watch
+	} else {
+		w.places[watch.Owner] = len(w.list)
+		w.list = append(w.list, watch)
 	}
-	w.byOwner[watch.Owner] = watch
 }
 
 func (w *watches) wake() {
-	for _, watch := range w.byOwner {
+	for _, watch := range w.list {
 		watch.Wake()
 	}
-	clear(w.byOwner)
+	clear(w.list)
+	clear(w.places)
+	w.list = w.list[:0]
 }

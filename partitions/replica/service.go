@@ -1,14 +1,13 @@
 package replica
 
 import (
-	"context"
 	"errors"
 	"log/slog"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"golang.org/x/sync/semaphore"
 
 	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/bus"
@@ -30,7 +29,7 @@ type Controller interface {
 
 // Options are the parts of a broker that its replicas use.
 type Options struct {
-	Node       *bus.Node
+	Node       bus.Endpoint
 	System     *actors.System
 	Controller Controller
 	Settings   *config.Broker
@@ -47,14 +46,12 @@ type Service struct {
 	ticker *actors.Ticker
 	served *catalog.Feed
 	// A cleaner is held by the one replica whose log it is compacting.
-	cleaner, coordinatorsCleaner *semaphore.Weighted
+	cleaner, coordinatorsCleaner turns
 	// restored holds the last run's watermarks.
 	restored checkpoint
 
-	supervisor    *actors.Ref
-	stopFollowing context.CancelFunc
-	following     sync.WaitGroup
-	killed        atomic.Bool
+	supervisor *actors.Ref
+	killed     atomic.Bool
 
 	// Only the supervisor writes slots.
 	mu    sync.RWMutex
@@ -63,6 +60,7 @@ type Service struct {
 
 // slot is what outlives the incarnations of a replica's actor.
 type slot struct {
+	id     catalog.PartitionID
 	folder string
 	// predatesRun means that the partition is older than this run of the broker.
 	predatesRun bool
@@ -95,9 +93,8 @@ func (s *slot) setWatermark(watermark Watermark) {
 // NewService takes the replicas' messages from a node that has not yet started.
 func NewService(options Options) *Service {
 	s := &Service{
-		Options: options, ticker: actors.NewTicker(TickInterval),
+		Options: options, ticker: options.System.NewTicker(TickInterval),
 		served: catalog.NewFeed(), slots: map[catalog.PartitionID]*slot{},
-		cleaner: semaphore.NewWeighted(1), coordinatorsCleaner: semaphore.NewWeighted(1),
 	}
 	handle[Invite](s)
 	handle[Greeting](s)
@@ -121,10 +118,7 @@ func (s *Service) Start(epoch catalog.BrokerEpoch) {
 	s.self = Member{ID: s.Node.ID(), Epoch: epoch}
 	s.restored = s.readCheckpoint()
 	s.supervisor = s.System.Spawn(actors.Spec{Name: "partitions", New: func() actors.Actor { return &supervisor{Service: s} }})
-
-	var ctx context.Context
-	ctx, s.stopFollowing = context.WithCancel(context.Background())
-	s.following.Go(func() { s.Controller.Applied().Follow(ctx, func() { s.supervisor.Send(catalogChanged{}) }) })
+	s.Controller.Applied().Follow(func() { s.supervisor.Send(catalogChanged{}) })
 }
 
 // Served is the catalog as far as the replicas have been told of it: a request
@@ -151,6 +145,11 @@ func (s *Service) deliver(id catalog.PartitionID, request actors.Request) {
 	slot.actor.Load().Send(request)
 }
 
+// orderedSlots needs mu held, except by the supervisor.
+func (s *Service) orderedSlots() []*slot {
+	return slices.SortedFunc(maps.Values(s.slots), func(a, b *slot) int { return a.id.Compare(b.id) })
+}
+
 // Close stops the replicas. It returns nil only if every log is synced.
 func (s *Service) Close() error {
 	if !s.stop() {
@@ -159,7 +158,7 @@ func (s *Service) Close() error {
 	if err := s.writeCheckpoint(s.checkpoint()); err != nil {
 		s.Logger.Warn("cannot save the high watermarks", "cause", err)
 	}
-	for _, slot := range s.slots {
+	for _, slot := range s.orderedSlots() {
 		if slot.unsynced.Load() {
 			return errors.New("the log in " + slot.folder + " could not be synced")
 		}
@@ -177,8 +176,6 @@ func (s *Service) stop() (started bool) {
 	if s.supervisor == nil {
 		return false
 	}
-	s.stopFollowing()
-	s.following.Wait()
-	<-s.supervisor.Stop()
+	s.System.Stop(s.supervisor)
 	return true
 }

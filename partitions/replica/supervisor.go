@@ -52,9 +52,9 @@ func (s *supervisor) Receive(message any) error {
 	switch message := message.(type) {
 	case checkContacts:
 		s.ctx.After(TickInterval, checkContacts{})
-		s.reconcile(time.Now())
+		s.reconcile(s.ctx.Now())
 	case catalogChanged:
-		s.reconcile(time.Now())
+		s.reconcile(s.ctx.Now())
 	case actors.ChildStopped:
 		if folder, ok := s.doomed[message.Child]; ok {
 			delete(s.doomed, message.Child)
@@ -75,14 +75,16 @@ func (s *supervisor) reconcile(now time.Time) {
 	} else if next == s.catalog {
 		return
 	}
-	for topic := range next.UnorderedTopics() {
+	for _, topic := range next.Topics() {
 		if everyone || topic != s.catalog.Topic(topic.ID) {
 			s.updateTopic(next, topic, everyone)
 		}
 	}
-	for id, slot := range s.slots {
-		if next.Topic(id.Topic) == nil {
-			s.remove(id, slot)
+	if s.catalog.Version == 0 || next.LacksTopicOf(s.catalog) {
+		for _, slot := range s.orderedSlots() {
+			if next.Topic(slot.id.Topic) == nil {
+				s.remove(slot)
+			}
 		}
 	}
 	s.catalog = next
@@ -133,7 +135,7 @@ func (s *supervisor) updateTopic(c *catalog.Catalog, topic *catalog.Topic, every
 		held := s.slots[partition.ID]
 		if held == nil {
 			held = &slot{
-				folder: s.folderOf(topic, partition.ID.Index), latest: s.restored[partition.ID],
+				id: partition.ID, folder: s.folderOf(topic, partition.ID.Index), latest: s.restored[partition.ID],
 				predatesRun: topic.Created < catalog.Version(s.self.Epoch),
 			}
 		}
@@ -171,9 +173,9 @@ func (s *supervisor) spawn(slot *slot) {
 	s.slots[view.Partition.ID] = slot
 }
 
-func (s *supervisor) remove(id catalog.PartitionID, slot *slot) {
+func (s *supervisor) remove(slot *slot) {
 	s.mu.Lock()
-	delete(s.slots, id)
+	delete(s.slots, slot.id)
 	s.mu.Unlock()
 	slot.deleted.Store(true)
 	if s.running[slot] { // If not, the housekeeper's first sweep takes its folder.

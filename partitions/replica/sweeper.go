@@ -51,7 +51,7 @@ func (s *sweeper) Receive(message any) error {
 	switch message.(type) {
 	case retentionDue:
 		s.ctx.After(s.Settings.RetentionCheckInterval, message)
-		for _, slot := range s.slots {
+		for _, slot := range s.orderedSlots() {
 			view, due := slot.view.Load(), expire{swept{&slot.expireQueued}}
 			if view.Settings.Delete && view.Partition.Leader == s.self.ID && due.queue() {
 				slot.actor.Load().Send(due)
@@ -59,7 +59,7 @@ func (s *sweeper) Receive(message any) error {
 		}
 	case cleaningDue:
 		s.ctx.After(max(s.Settings.CleanerBackoff, leastCleanerBackoff), message)
-		for _, slot := range s.slots {
+		for _, slot := range s.orderedSlots() {
 			if due := (reviewCleaning{swept{&slot.reviewQueued}}); slot.view.Load().Settings.Compact && due.queue() {
 				slot.actor.Load().Send(due)
 			}

@@ -35,11 +35,12 @@ const (
 	Size     Operation = "size"
 )
 
-// Memory is a disk.FS that knows which of its bytes and names have been synced.
+// Memory is a disk.Volume that knows which of its bytes and names have been synced.
 type Memory struct {
 	mutex     sync.Mutex
 	root      *node
-	boot      int // Files opened under an earlier boot are dead.
+	boot      int // Files opened under an earlier boot, or by an earlier process, are dead.
+	locks     map[string]*lock
 	fault     func(Operation, string) error
 	counts    map[Operation]int
 	bytesRead int64
@@ -50,6 +51,8 @@ type Memory struct {
 type node struct {
 	entries, syncedEntries map[string]*node
 	data, syncedData       []byte
+	// rows take the place of data in a database, and are always synced.
+	rows map[string][]byte
 }
 
 func newFolder() *node {
@@ -58,7 +61,7 @@ func newFolder() *node {
 
 // NewMemory returns an empty file system.
 func NewMemory() *Memory {
-	return &Memory{root: newFolder(), counts: map[Operation]int{}}
+	return &Memory{root: newFolder(), counts: map[Operation]int{}, locks: map[string]*lock{}}
 }
 
 // SetFault has fault asked before every operation, which fails with the error

@@ -18,8 +18,7 @@ func (m *Memory) LoseUnsynced() { m.reboot(nil) }
 func (m *Memory) reboot(random *rand.Rand) {
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
-	m.boot++
-	m.openFiles = 0
+	m.endProcess()
 	m.root = m.root.survivor(random)
 }
 
@@ -28,7 +27,7 @@ func (m *Memory) reboot(random *rand.Rand) {
 func (n *node) survivor(random *rand.Rand) *node {
 	if n.entries == nil {
 		data := n.survivingData(random)
-		return &node{data: slices.Clone(data), syncedData: slices.Clone(data)}
+		return &node{data: slices.Clone(data), syncedData: slices.Clone(data), rows: maps.Clone(n.rows)}
 	}
 	names := maps.Clone(n.syncedEntries)
 	maps.Copy(names, n.entries)

@@ -3,12 +3,13 @@ package quorum
 import (
 	"fmt"
 	"log/slog"
-	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 	"go.etcd.io/raft/v3/raftpb"
+
+	"github.com/troupe/troupe/partitions/disk/disktest"
 	"google.golang.org/protobuf/proto"
 )
 
@@ -49,10 +50,9 @@ type group struct {
 }
 
 func newStore(t *testing.T, id ID, founding []byte) *Store {
-	store, err := OpenStore(filepath.Join(t.TempDir(), "store"))
+	store, err := OpenStore(disktest.NewMemory(), "/store")
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = store.Close() })
-	store.db.NoSync = true // These tests lose no power.
 	require.NoError(t, store.Reset([]byte("identity"), id, founding))
 	return store
 }

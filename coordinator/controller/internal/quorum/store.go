@@ -1,55 +1,57 @@
 package quorum
 
 import (
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"runtime/debug"
+	"maps"
+	"path/filepath"
 	"slices"
-	"time"
+	"strings"
+	"sync"
 
-	"go.etcd.io/bbolt"
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
 	"google.golang.org/protobuf/proto"
+
+	"github.com/troupe/troupe/partitions/disk"
 )
 
-var (
-	// entriesBucket maps a big-endian index to its entry.
-	entriesBucket = []byte("entries")
-	stateBucket   = []byte("state")
-	hardStateKey  = []byte("hard-state")
-	snapshotKey   = []byte("snapshot")
-	identityKey   = []byte("identity")
+const (
+	hardStateKey = "hard-state"
+	snapshotKey  = "snapshot"
+	identityKey  = "identity"
+	// entryPrefix is followed by a big-endian index.
+	entryPrefix = "entry "
 )
 
 // Store is a member's durable state. Every write is synced before it returns.
 // It is safe for concurrent use.
-type Store struct{ db *bbolt.DB }
+type Store struct {
+	db disk.Database
+
+	mu       sync.Mutex
+	identity []byte
+	// entries holds the index of each entry that may be stored.
+	entries map[uint64]bool
+}
 
 // OpenStore opens or creates the store at path, and refuses one that is damaged.
-func OpenStore(path string) (store *Store, err error) {
-	var db *bbolt.DB
-	// bbolt meets a bad page with a panic, and a short file with a memory fault.
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		if reason := recover(); reason != nil {
-			err = fmt.Errorf("its pages cannot be read (%v)", reason)
-		}
-		if err != nil && db != nil {
-			store, err = nil, errors.Join(err, db.Close())
-		}
-	}()
-	if db, err = bbolt.Open(path, 0o600, &bbolt.Options{Timeout: time.Second}); err != nil {
+func OpenStore(volume disk.Volume, path string) (*Store, error) {
+	db, err := volume.OpenDatabase(path)
+	if err != nil {
 		return nil, err
 	}
-	store = &Store{db: db}
-	if _, err = store.Identity(); err == nil {
-		_, err = store.load()
+	store := &Store{db: db}
+	if _, err = store.load(); err == nil {
+		// Votes that are synced to a file whose name is not could still be lost.
+		err = volume.SyncDir(filepath.Dir(path))
 	}
-	return store, err
+	if err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	return store, nil
 }
 
 // Close releases the file.
@@ -57,60 +59,28 @@ func (s *Store) Close() error { return s.db.Close() }
 
 // Identity returns what SetIdentity stored, or nil. It lives here so that a
 // member's id cannot outlive the votes that were cast under it.
-func (s *Store) Identity() (identity []byte, err error) {
-	err = s.db.View(func(tx *bbolt.Tx) error {
-		if state := tx.Bucket(stateBucket); state != nil {
-			identity, err = unseal(state.Get(identityKey))
-			identity = bytes.Clone(identity)
-		}
-		return err
-	})
-	return identity, err
+func (s *Store) Identity() []byte {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.identity
 }
 
 // SetIdentity replaces the identity.
 func (s *Store) SetIdentity(identity []byte) error {
-	return s.update(func(state, _ *bbolt.Bucket) error { return state.Put(identityKey, seal(identity)) })
+	return s.commit(changes{identityKey: seal(identity)}, func(uint64) bool { return false })
 }
 
 // Reset makes the store that of a new member. With a founding state, that
 // member is the only voter of a new quorum; without, it waits to be added to one.
 func (s *Store) Reset(identity []byte, id ID, founding []byte) error {
-	return s.db.Update(func(tx *bbolt.Tx) error {
-		for _, name := range [][]byte{stateBucket, entriesBucket} {
-			if tx.Bucket(name) != nil {
-				if err := tx.DeleteBucket(name); err != nil {
-					return err
-				}
-			}
-		}
-		state, err := tx.CreateBucket(stateBucket)
-		if err != nil {
-			return err
-		}
-		if err := state.Put(identityKey, seal(identity)); err != nil || founding == nil {
-			return err
-		}
+	next := changes{identityKey: seal(identity), snapshotKey: nil, hardStateKey: nil}
+	if founding != nil {
 		first := new(uint64(1))
 		metadata := &raftpb.SnapshotMetadata{Index: first, Term: first, ConfState: &raftpb.ConfState{Voters: []uint64{uint64(id)}}}
-		return errors.Join(
-			put(state, snapshotKey, &raftpb.Snapshot{Data: founding, Metadata: metadata}),
-			put(state, hardStateKey, &raftpb.HardState{Term: first, Commit: first}))
-	})
-}
-
-func (s *Store) update(change func(state, entries *bbolt.Bucket) error) error {
-	return s.db.Update(func(tx *bbolt.Tx) error {
-		state, err := tx.CreateBucketIfNotExists(stateBucket)
-		if err != nil {
-			return err
-		}
-		entries, err := tx.CreateBucketIfNotExists(entriesBucket)
-		if err != nil {
-			return err
-		}
-		return change(state, entries)
-	})
+		next.put(snapshotKey, &raftpb.Snapshot{Data: founding, Metadata: metadata})
+		next.put(hardStateKey, &raftpb.HardState{Term: first, Commit: first})
+	}
+	return s.commit(next, func(uint64) bool { return true })
 }
 
 // write is one transaction of the store.
@@ -124,70 +94,102 @@ type write struct {
 }
 
 func (s *Store) save(w write) error {
-	return s.update(func(state, entries *bbolt.Bucket) error {
-		if w.snapshot != nil {
-			last := w.snapshot.GetMetadata().GetIndex()
-			if w.discardAll {
-				last = everything
-			}
-			if err := errors.Join(put(state, snapshotKey, w.snapshot), deleteRange(entries, 0, last)); err != nil {
-				return err
-			}
-		}
-		if len(w.entries) > 0 {
-			if err := deleteRange(entries, w.entries[0].GetIndex(), everything); err != nil {
-				return err
-			}
-		}
-		for _, entry := range w.entries {
-			if err := put(entries, indexKey(entry.GetIndex()), entry); err != nil {
-				return err
-			}
-		}
-		return put(state, hardStateKey, w.hardState)
+	next := changes{}
+	next.put(hardStateKey, w.hardState)
+	if w.snapshot != nil {
+		next.put(snapshotKey, w.snapshot)
+	}
+	for _, entry := range w.entries {
+		next.put(entryKey(entry.GetIndex()), entry)
+	}
+	return s.commit(next, func(index uint64) bool {
+		return w.discardAll || index <= w.snapshot.GetMetadata().GetIndex() || (len(w.entries) > 0 && index >= w.entries[0].GetIndex())
 	})
+}
+
+// commit also deletes the doomed entries, unless it replaces them.
+func (s *Store) commit(next changes, doomed func(index uint64) bool) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for index := range s.entries {
+		if doomed(index) && next[entryKey(index)] == nil {
+			next[entryKey(index)] = nil
+		}
+	}
+	err := s.db.Commit(next)
+	for key, value := range next {
+		switch index, isEntry := indexOf(key); {
+		case isEntry && value != nil:
+			s.entries[index] = true // A commit that fails may be stored all the same.
+		case err != nil:
+		case isEntry:
+			delete(s.entries, index)
+		case key == identityKey:
+			s.identity = value[:len(value)-crc32.Size]
+		}
+	}
+	return err
 }
 
 // load reads the whole store, which compaction keeps small.
 func (s *Store) load() (*raft.MemoryStorage, error) {
-	memory := raft.NewMemoryStorage()
-	return memory, s.db.View(func(tx *bbolt.Tx) error {
-		state, entries := tx.Bucket(stateBucket), tx.Bucket(entriesBucket)
-		if state == nil {
-			return nil
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	rows, err := s.db.Load()
+	if err != nil {
+		return nil, err
+	}
+	snapshot, hardState, memory := new(raftpb.Snapshot), new(raftpb.HardState), raft.NewMemoryStorage()
+	s.identity, err = unseal(rows[identityKey])
+	if err := errors.Join(err, decode(rows[snapshotKey], snapshot), decode(rows[hardStateKey], hardState)); err != nil {
+		return nil, err
+	}
+	if !raft.IsEmptySnap(snapshot) {
+		err = memory.ApplySnapshot(snapshot)
+	}
+	if err := errors.Join(err, memory.SetHardState(hardState)); err != nil {
+		return nil, err
+	}
+	s.entries = map[uint64]bool{}
+	for _, key := range slices.Sorted(maps.Keys(rows)) {
+		index, isEntry := indexOf(key)
+		if !isEntry {
+			continue
 		}
-		snapshot, hardState := new(raftpb.Snapshot), new(raftpb.HardState)
-		if err := errors.Join(decode(state.Get(snapshotKey), snapshot), decode(state.Get(hardStateKey), hardState)); err != nil {
-			return err
+		entry := new(raftpb.Entry)
+		if err = decode(rows[key], entry); err != nil {
+			return nil, fmt.Errorf("entry %d: %w", index, err)
 		}
-		if !raft.IsEmptySnap(snapshot) {
-			if err := memory.ApplySnapshot(snapshot); err != nil {
-				return err
-			}
+		if last, _ := memory.LastIndex(); entry.GetIndex() != index || index != last+1 {
+			return nil, fmt.Errorf("entry %d follows entry %d", entry.GetIndex(), last)
 		}
-		if err := memory.SetHardState(hardState); err != nil || entries == nil {
-			return err
+		if err := memory.Append([]*raftpb.Entry{entry}); err != nil {
+			return nil, err
 		}
-		return entries.ForEach(func(key, value []byte) error {
-			entry := new(raftpb.Entry)
-			if err := decode(value, entry); err != nil {
-				return fmt.Errorf("entry %d: %w", binary.BigEndian.Uint64(key), err)
-			}
-			return memory.Append([]*raftpb.Entry{entry})
-		})
-	})
+		s.entries[index] = true
+	}
+	return memory, nil
 }
 
-const everything = ^uint64(0)
+func entryKey(index uint64) string {
+	return string(binary.BigEndian.AppendUint64([]byte(entryPrefix), index))
+}
 
-func indexKey(index uint64) []byte { return binary.BigEndian.AppendUint64(nil, index) }
+func indexOf(key string) (index uint64, isEntry bool) {
+	if encoded, found := strings.CutPrefix(key, entryPrefix); found && len(encoded) == 8 {
+		return binary.BigEndian.Uint64([]byte(encoded)), true
+	}
+	return 0, false
+}
 
-func put(bucket *bbolt.Bucket, key []byte, message proto.Message) error {
+type changes map[string][]byte
+
+func (c changes) put(key string, message proto.Message) {
 	encoded, err := proto.Marshal(message)
 	if err != nil {
-		return err
+		panic(fmt.Sprintf("cannot encode %T: %v", message, err))
 	}
-	return bucket.Put(key, seal(encoded))
+	c[key] = seal(encoded)
 }
 
 func decode(stored []byte, message proto.Message) error {
@@ -198,7 +200,7 @@ func decode(stored []byte, message proto.Message) error {
 	return proto.Unmarshal(encoded, message)
 }
 
-// seal appends a checksum, which bbolt gives to none of its values. A member
+// seal appends a checksum, which the database gives to none of its values. A member
 // that read a flipped bit as fact could lead, and pass it on to the others.
 func seal(value []byte) []byte {
 	return binary.BigEndian.AppendUint32(slices.Clip(value), crc32.ChecksumIEEE(value))
@@ -214,20 +216,4 @@ func unseal(stored []byte) ([]byte, error) {
 		return nil, errors.New("a checksum does not match")
 	}
 	return stored[:size], nil
-}
-
-// deleteRange removes the entries from first to last, inclusive.
-func deleteRange(entries *bbolt.Bucket, first, last uint64) error {
-	// Deleting under a cursor makes it skip keys, so they are listed first.
-	var doomed []uint64
-	cursor := entries.Cursor()
-	for key, _ := cursor.Seek(indexKey(first)); key != nil && binary.BigEndian.Uint64(key) <= last; key, _ = cursor.Next() {
-		doomed = append(doomed, binary.BigEndian.Uint64(key))
-	}
-	for _, index := range doomed {
-		if err := entries.Delete(indexKey(index)); err != nil {
-			return err
-		}
-	}
-	return nil
 }
