@@ -62,9 +62,11 @@ type Register struct {
 	// Earlier lists the incarnations that the data directory may have
 	// registered under last. If the catalog's is not among them, the directory
 	// is an old copy.
-	Earlier           []catalog.Incarnation `cbor:"2,keyasint,omitempty"`
-	MayHaveLostData   bool                  `cbor:"3,keyasint,omitempty"`
-	MinInSyncReplicas int                   `cbor:"4,keyasint"`
+	Earlier         []catalog.Incarnation `cbor:"2,keyasint,omitempty"`
+	MayHaveLostData bool                  `cbor:"3,keyasint,omitempty"`
+	// These become the cluster's defaults.
+	MinInSyncReplicas int               `cbor:"4,keyasint"`
+	CommitRule        config.CommitRule `cbor:"5,keyasint,omitempty"`
 }
 
 // Outcome is the answer to a command.

@@ -46,7 +46,7 @@ func (r *round) revise(broker catalog.BrokerID, cause string, event func(*revisi
 func (p *revision) exit(ids ...catalog.BrokerID) {
 	leaving := keep(p.ISR, func(id catalog.BrokerID) bool { return slices.Contains(ids, id) })
 	p.ISR = without(p.ISR, ids...)
-	if len(p.ISR) < p.minISR {
+	if len(p.ISR) < p.minISR && p.Quorum == 0 {
 		p.Eligible = slices.Concat(p.Eligible, leaving)
 	}
 	if slices.Contains(ids, p.Leader) {
@@ -56,22 +56,27 @@ func (p *revision) exit(ids ...catalog.BrokerID) {
 
 func (p *revision) enter(id catalog.BrokerID) {
 	p.ISR = keep(p.Replicas, func(replica catalog.BrokerID) bool { return replica == id || slices.Contains(p.ISR, replica) })
-	p.Eligible = without(p.Eligible, id)
+	p.Eligible, p.Distrusted = without(p.Eligible, id), without(p.Distrusted, id)
 }
 
-// distrust bars a replica that has left the ISR from every safe election.
-func (p *revision) distrust(id catalog.BrokerID) { p.Eligible = without(p.Eligible, id) }
+// distrust keeps every safe election from resting on a replica that has left the ISR.
+func (p *revision) distrust(id catalog.BrokerID) {
+	p.Eligible, p.Distrusted = without(p.Eligible, id), append(without(p.Distrusted, id), id)
+}
 
 // settle finds a leader if one is needed and a safe one exists, and stores the result.
 func (r *round) settle(p *revision) {
-	if p.Leader == catalog.NoBroker {
-		r.electSafely(p)
+	if wanted := r.draft.WantedQuorum(p.was); wanted != p.WantedQuorum {
+		p.WantedQuorum, p.newEpoch = wanted, true
 	}
-	if len(p.ISR) >= p.minISR {
+	if p.Leader == catalog.NoBroker {
+		r.elect(p)
+	}
+	if len(p.ISR) >= p.minISR || p.Quorum > 0 {
 		p.Eligible = nil
 	}
 	p.newEpoch = p.newEpoch || p.Leader != p.was.Leader
-	setsChanged := !slices.Equal(p.ISR, p.was.ISR) || !slices.Equal(p.Eligible, p.was.Eligible)
+	setsChanged := !slices.Equal(p.ISR, p.was.ISR) || !slices.Equal(p.Eligible, p.was.Eligible) || !slices.Equal(p.Distrusted, p.was.Distrusted)
 	if !p.newEpoch && !setsChanged && !p.touched {
 		return
 	}
@@ -80,22 +85,53 @@ func (r *round) settle(p *revision) {
 		p.LeaderEpoch++
 	}
 	r.draft.PutPartition(p.Partition)
-	if p.Leader != catalog.NoBroker {
-		delete(r.reports, p.ID)
+	if p.Leader == catalog.NoBroker {
+		r.ballotOf(p)
+	} else {
+		delete(r.ballots, p.ID)
 	}
+	r.explain(p)
+}
 
+func (r *round) explain(p *revision) {
 	sets := "isr=" + catalog.FormatBrokers(p.ISR)
 	if len(p.Eligible) > 0 {
 		sets += " eligible=" + catalog.FormatBrokers(p.Eligible)
 	}
-	about := catalog.About(r.draft.Topic(p.ID.Topic).Name, p.ID.Index)
+	if p.Quorum > 0 && len(p.Distrusted) > 0 {
+		sets += " distrusted=" + catalog.FormatBrokers(p.Distrusted)
+	}
+	about, leaderless := catalog.About(r.draft.Topic(p.ID.Topic).Name, p.ID.Index), p.Leader == catalog.NoBroker
 	switch {
-	case p.newEpoch && p.Leader == catalog.NoBroker:
+	case leaderless && p.Quorum > 0 && !r.hasWitnesses(&p.Partition):
+		r.decide(slog.LevelWarn, "offline", about, p.cause, "no replica can safely lead epoch %d: the quorum rule needs %d of brokers %s alive and trusted; %s",
+			p.LeaderEpoch, witnesses(&p.Partition), catalog.FormatBrokers(p.Replicas), sets)
+	case p.newEpoch && leaderless && p.Quorum > 0:
+		r.decide(slog.LevelDebug, "ballot", about, p.cause, "epoch %d has no leader until %d replicas have told how complete their logs are; %s",
+			p.LeaderEpoch, witnesses(&p.Partition), sets)
+	case p.newEpoch && leaderless:
 		r.decide(slog.LevelWarn, "offline", about, p.cause, "no replica can safely lead epoch %d; %s", p.LeaderEpoch, sets)
 	case p.newEpoch:
 		r.decide(p.level, "election", about, p.cause, "%v leads epoch %d; %s", p.Leader, p.LeaderEpoch, sets)
-	case setsChanged:
+	case p.Quorum != p.was.Quorum && p.Quorum > 0:
+		r.decide(slog.LevelInfo, "commit-rule", about, p.cause, "a record now commits once any %d replicas hold it", p.Quorum)
+	case p.Quorum != p.was.Quorum:
+		r.decide(slog.LevelInfo, "commit-rule", about, p.cause, "a record now commits once all in-sync replicas hold it")
+	case !slices.Equal(p.ISR, p.was.ISR) || !slices.Equal(p.Eligible, p.was.Eligible):
 		r.decide(p.level, "isr", about, p.cause, "%s, was %s", sets, catalog.FormatBrokers(p.was.ISR))
+	}
+}
+
+// elect tries each way to a leader, the safest first. Answers count only in the epoch that they were given in.
+func (r *round) elect(p *revision) {
+	answersStand := !p.newEpoch && p.was.Leader == catalog.NoBroker
+	if p.Quorum == 0 {
+		r.electSafely(p)
+	} else if answersStand {
+		r.electByQuorum(p)
+	}
+	if p.Leader == catalog.NoBroker && answersStand && r.ballotOf(p).graceEnds.IsZero() {
+		r.electMostComplete(p)
 	}
 }
 
@@ -121,7 +157,14 @@ func (r *round) electPreferred() {
 	for partition := range r.draft.Partitions() {
 		if preferred := partition.Replicas[0]; partition.Leader != preferred && slices.Contains(partition.ISR, preferred) {
 			p := r.revision(partition, cause)
-			p.Leader = preferred
+			switch {
+			case partition.Quorum == 0:
+				p.Leader = preferred
+			case partition.Leader != catalog.NoBroker && r.hasWitnesses(partition):
+				p.Leader = catalog.NoBroker // It may lack committed records, so it must stand for election.
+			default:
+				continue
+			}
 			r.settle(p)
 			moved++
 		}

@@ -67,7 +67,7 @@ func TestFollowerThatRestartedSinceItsAckDoesNotEnter(t *testing.T) {
 	c.create(ids{1, 2, 3})
 	c.start(3)
 	held := c.petition(1, replica.Petition{Plea: replica.AlterISR, Enter: []replica.Member{c.member(3)}})
-	c.start(3, wiped)
+	c.start(3)
 	require.NoError(t, c.do(held).Err)
 	c.expect(1, ids{1, 2}, nil)
 	require.ErrorIs(t, c.do(held).Err, kerr.InvalidUpdateVersion, "the leader must be able to tell that the petition is settled")

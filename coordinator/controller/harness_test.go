@@ -101,7 +101,7 @@ func (c *cluster) registration(n id) *Register {
 	c.drawn++
 	command := &Register{
 		Broker:            catalog.Broker{ID: n, Incarnation: catalog.Incarnation(c.drawn), RaftID: newRaftID(n, uint64(c.drawn)<<32)},
-		MinInSyncReplicas: c.settings.Topic(nil).MinInSyncReplicas,
+		MinInSyncReplicas: c.settings.Topic(nil).MinInSyncReplicas, CommitRule: c.settings.Topic(nil).CommitRule,
 	}
 	if old := c.catalog.Broker(n); old != nil {
 		command.Broker.RaftID, command.Earlier = old.RaftID, []catalog.Incarnation{old.Incarnation}

@@ -199,8 +199,9 @@ func (a *answer) decode(encoded []byte) error {
 func (j *joiner) found() error {
 	draft := catalog.Empty().Edit()
 	draft.SetCluster(catalog.Cluster{
-		ID:       catalog.NewTopicID().String(), // Kafka spells cluster ids and topic ids alike.
-		Founders: min(len(j.Peers), maxVoters), MinInSyncReplicas: j.Settings.Topic(nil).MinInSyncReplicas,
+		ID:                catalog.NewTopicID().String(), // Kafka spells cluster ids and topic ids alike.
+		Founders:          min(len(j.Peers), maxVoters),
+		MinInSyncReplicas: j.Settings.Topic(nil).MinInSyncReplicas, CommitRule: j.Settings.Topic(nil).CommitRule,
 	})
 	j.Node.Tracer().Decide(bus.Decision{
 		Kind: "founding", Summary: bus.Summary{Detail: "founded cluster " + draft.Cluster.ID},
@@ -226,7 +227,8 @@ func (j *joiner) register() error {
 	incarnation := catalog.Incarnation(j.System.Random())
 	j.began, j.registration = j.ctx.Now(), &Register{
 		Broker:  catalog.Broker{ID: j.Node.ID(), Incarnation: incarnation, RaftID: j.identity.RaftID, Host: j.Host, Port: j.Port, Bus: j.Bus},
-		Earlier: j.identity.Incarnations, MayHaveLostData: j.Directory.MayHaveLostData(), MinInSyncReplicas: j.Settings.Topic(nil).MinInSyncReplicas,
+		Earlier: j.identity.Incarnations, MayHaveLostData: j.Directory.MayHaveLostData(),
+		MinInSyncReplicas: j.Settings.Topic(nil).MinInSyncReplicas, CommitRule: j.Settings.Topic(nil).CommitRule,
 	}
 	j.identity.Incarnations = append(slices.Clip(j.identity.Incarnations), incarnation)
 	if err := errors.Join(j.store.SetIdentity(encode(j.identity)), j.Directory.SetClusterID(j.identity.Cluster)); err != nil {

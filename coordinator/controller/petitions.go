@@ -1,7 +1,6 @@
 package controller
 
 import (
-	"cmp"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -16,6 +15,7 @@ import (
 // hear decides what a replica asks for its partition.
 func (r *round) hear(petition *replica.Petition) error {
 	from, partition := petition.From.ID, r.draft.Partition(petition.Partition)
+	restsOnISR := petition.Plea == replica.AlterISR || petition.Plea == replica.AdoptRule
 	switch broker := r.draft.Broker(from); {
 	case partition == nil || !slices.Contains(partition.Replicas, from):
 		return refusal.New(kerr.UnknownTopicOrPartition, "%v holds no such partition", from)
@@ -23,18 +23,19 @@ func (r *round) hear(petition *replica.Petition) error {
 		return refusal.New(kerr.StaleBrokerEpoch, "%v has registered again since", from)
 	case petition.Plea != replica.LostData && petition.LeaderEpoch != partition.LeaderEpoch:
 		return refusal.New(kerr.FencedLeaderEpoch, "the leader epoch is now %d", partition.LeaderEpoch)
-	case (petition.Plea == replica.AlterISR || petition.Plea == replica.NewEpoch) && partition.Leader != from:
+	case (restsOnISR || petition.Plea == replica.NewEpoch) && partition.Leader != from:
 		return refusal.New(kerr.NotLeaderForPartition, "%v does not lead epoch %d", from, partition.LeaderEpoch)
+	case restsOnISR && petition.PartitionEpoch != partition.Epoch:
+		return refusal.New(kerr.InvalidUpdateVersion, "the partition epoch is now %d", partition.Epoch)
 	}
 
 	p := r.revision(partition, petition.Cause)
 	p.level = slog.LevelWarn
 	switch petition.Plea {
 	case replica.AlterISR:
-		if petition.PartitionEpoch != partition.Epoch {
-			return refusal.New(kerr.InvalidUpdateVersion, "the partition epoch is now %d", partition.Epoch)
-		}
 		r.alterISR(p, petition)
+	case replica.AdoptRule:
+		p.Quorum, p.touched = p.WantedQuorum, true
 	case replica.NewEpoch:
 		p.newEpoch, p.level = true, slog.LevelInfo
 	case replica.StepDown:
@@ -46,7 +47,9 @@ func (r *round) hear(petition *replica.Petition) error {
 		// The new epoch voids all that the replica has acknowledged or reported.
 		p.newEpoch, p.cause = true, fmt.Sprintf("%v may have lost data: %s", from, petition.Cause)
 	case replica.ReportLog:
-		r.electMostComplete(p, petition)
+		if p.Leader == catalog.NoBroker {
+			r.ballotOf(p).answers[from] = petition
+		}
 	default:
 		return refusal.New(kerr.UnsupportedVersion, "the controller, %v, runs a release that lacks %v", r.self, petition.Plea)
 	}
@@ -66,9 +69,7 @@ func (r *round) alterISR(p *revision, petition *replica.Petition) {
 		}
 	}
 	heardByUs := keep(petition.Silent, func(id catalog.BrokerID) bool { return r.healthy(r.draft.Broker(id)) })
-	successor := slices.ContainsFunc(heardByUs, func(id catalog.BrokerID) bool {
-		return slices.Contains(p.ISR, id) || slices.Contains(p.Eligible, id)
-	})
+	successor := slices.ContainsFunc(heardByUs, p.MayBeElected) && (p.Quorum == 0 || r.hasWitnesses(&p.Partition))
 	if staying := len(without(p.ISR, petition.Leave...)); staying < p.minISR && len(heardByUs) >= p.minISR && successor {
 		// These followers are well, and enough to commit. It is the leader that is cut off.
 		p.cause = fmt.Sprintf("%v cannot reach its followers %s, though the controller can", p.Leader, catalog.FormatBrokers(heardByUs))
@@ -80,39 +81,4 @@ func (r *round) alterISR(p *revision, petition *replica.Petition) {
 		p.level = slog.LevelDebug
 	}
 	p.exit(petition.Leave...)
-}
-
-// electMostComplete is for a partition with no replica that is known to be safe.
-// If any replica still has every committed record, the most complete of them all
-// does; so it waits for all, unless the topic would rather lose records than wait.
-func (r *round) electMostComplete(p *revision, report *replica.Petition) {
-	if p.Leader != catalog.NoBroker {
-		return
-	}
-	if r.reports[p.ID] == nil {
-		r.reports[p.ID] = map[catalog.BrokerID]*replica.Petition{}
-	}
-	reports := r.reports[p.ID]
-	reports[report.From.ID] = report
-
-	alive := keep(p.Replicas, r.draft.Active)
-	absent := without(p.Replicas, alive...)
-	if len(alive) == 0 || (len(absent) > 0 && !r.settings.Topic(r.draft.Topic(p.ID.Topic).Configs).UncleanLeaderElection) {
-		return
-	}
-	for _, id := range alive {
-		if known := reports[id]; known == nil || known.LeaderEpoch != p.LeaderEpoch || known.From.Epoch != r.draft.Broker(id).Epoch {
-			return
-		}
-	}
-	p.Leader = slices.MaxFunc(alive, func(a, b catalog.BrokerID) int {
-		return cmp.Or(cmp.Compare(reports[a].Log.Epoch, reports[b].Log.Epoch), cmp.Compare(reports[a].Log.End, reports[b].Log.End))
-	})
-	p.ISR, p.Eligible = []catalog.BrokerID{p.Leader}, nil
-	end := reports[p.Leader].Log.End
-	p.cause = fmt.Sprintf("no replica was in sync or eligible, and of all their logs this is the most complete, ending at offset %d", end)
-	if len(absent) > 0 {
-		p.cause = fmt.Sprintf("unclean.leader.election.enable is on; records from offset %d on, and any others that only brokers %s hold, may be lost",
-			end, catalog.FormatBrokers(absent))
-	}
 }

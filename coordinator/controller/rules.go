@@ -11,7 +11,6 @@ import (
 	"github.com/troupe/troupe/partitions/catalog"
 	"github.com/troupe/troupe/partitions/config"
 	"github.com/troupe/troupe/partitions/refusal"
-	"github.com/troupe/troupe/partitions/replica"
 )
 
 // firstRebalance is how soon a new controller first looks at preferred leaders.
@@ -27,8 +26,8 @@ type rules struct {
 	// broker is blamed for heartbeats that are missing from before then.
 	since    time.Time
 	sessions map[catalog.BrokerID]*session
-	// reports holds the logs that the replicas of leaderless partitions have reported.
-	reports     map[catalog.PartitionID]map[catalog.BrokerID]*replica.Petition
+	// ballots has one for each leaderless partition that this controller has had to do with.
+	ballots     map[catalog.PartitionID]*ballot
 	rebalanceAt time.Time
 }
 
@@ -36,7 +35,7 @@ func newRules(self catalog.BrokerID, settings *config.Broker, now time.Time) *ru
 	return &rules{
 		self: self, settings: settings, since: now,
 		sessions:    map[catalog.BrokerID]*session{},
-		reports:     map[catalog.PartitionID]map[catalog.BrokerID]*replica.Petition{},
+		ballots:     map[catalog.PartitionID]*ballot{},
 		rebalanceAt: now.Add(min(firstRebalance, settings.LeaderImbalanceCheckInterval)),
 	}
 }
@@ -61,6 +60,7 @@ type round struct {
 func (r *rules) begin(current *catalog.Catalog, contacts map[catalog.BrokerID]bus.Contact, now time.Time) *round {
 	round := &round{rules: r, draft: current.Edit(), now: now, contacts: contacts}
 	round.reviewSessions()
+	round.reviewBallots()
 	if r.settings.AutoLeaderRebalance && !now.Before(r.rebalanceAt) {
 		r.rebalanceAt = now.Add(r.settings.LeaderImbalanceCheckInterval)
 		round.electPreferred()

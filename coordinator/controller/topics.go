@@ -42,11 +42,14 @@ func (r *round) createTopic(command *CreateTopic) Outcome {
 	r.configure(catalog.Topic{ID: id, Name: command.Name, Created: r.draft.Version}, command.Configs)
 	for index, replicas := range assignment {
 		isr := keep(replicas, r.draft.Active)
-		r.draft.PutPartition(catalog.Partition{
-			ID: catalog.PartitionID{Topic: id, Index: int32(index)}, Replicas: replicas, Leader: isr[0], ISR: isr,
-		})
+		partition := catalog.Partition{ID: catalog.PartitionID{Topic: id, Index: int32(index)}, Replicas: replicas, Leader: isr[0], ISR: isr}
+		partition.Quorum = r.draft.WantedQuorum(&partition)
+		// A broker that is away will come back without the folder, which is then no news.
+		partition.WantedQuorum, partition.Distrusted = partition.Quorum, without(replicas, isr...)
+		r.draft.PutPartition(partition)
 		r.addLoad(replicas)
 	}
+	r.warnOfQuorumOfOne(id)
 	if r.lookalikes != nil {
 		r.lookalikes[unified(command.Name)] = command.Name
 	}
@@ -98,11 +101,21 @@ func (r *round) configure(topic catalog.Topic, overrides map[string]string) {
 	for _, warning := range config.Ineffective(changed) {
 		r.decide(slog.LevelWarn, "config", map[string]string{"topic": topic.Name}, askedByClient, "%s", warning)
 	}
-	topic.Configs, topic.MinInSyncReplicas = overrides, 0
+	topic.Configs, topic.MinInSyncReplicas, topic.CommitRule = overrides, 0, ""
+	if _, overridden := overrides["troupe.commit.rule"]; overridden {
+		topic.CommitRule = r.settings.Topic(overrides).CommitRule
+	}
 	if _, overridden := overrides["min.insync.replicas"]; overridden {
 		topic.MinInSyncReplicas = r.settings.Topic(overrides).MinInSyncReplicas
 	}
 	r.draft.PutTopic(topic)
+}
+
+func (r *round) warnOfQuorumOfOne(id catalog.TopicID) {
+	if topic := r.draft.Topic(id); topic.Partitions[0].WantedQuorum == 1 {
+		r.decide(slog.LevelWarn, "config", map[string]string{"topic": topic.Name}, "troupe.commit.rule is quorum, and min.insync.replicas is 1",
+			"a record of %s commits on its leader alone, so a partition is offline while its leader is away; raise min.insync.replicas", topic.Name)
+	}
 }
 
 func (r *round) alterTopic(command *AlterTopic) error {
@@ -120,6 +133,7 @@ func (r *round) alterTopic(command *AlterTopic) error {
 	for _, partition := range topic.Partitions {
 		r.settle(r.revision(partition, fmt.Sprintf("the configs of %s changed", topic.Name)))
 	}
+	r.warnOfQuorumOfOne(topic.ID)
 	return nil
 }
 
@@ -130,7 +144,7 @@ func (r *round) deleteTopic(id catalog.TopicID) {
 	}
 	r.decide(slog.LevelInfo, "topic-deleted", map[string]string{"topic": topic.Name}, askedByClient, "%s", topic.Name)
 	for _, partition := range topic.Partitions {
-		delete(r.reports, partition.ID)
+		delete(r.ballots, partition.ID)
 	}
 	r.draft.DeleteTopic(id)
 	delete(r.lookalikes, unified(topic.Name))

@@ -13,6 +13,7 @@ import (
 	"slices"
 
 	"github.com/troupe/troupe/partitions/batch"
+	"github.com/troupe/troupe/partitions/config"
 )
 
 // Version counts the changes that a catalog reflects.
@@ -28,6 +29,8 @@ type Cluster struct {
 	// from each broker's settings, because elections are safe only if the
 	// controller and every leader use the same number.
 	MinInSyncReplicas int `cbor:"3,keyasint"`
+	// CommitRule is the default for topics, and is kept here for the same reason.
+	CommitRule config.CommitRule `cbor:"5,keyasint,omitempty"`
 	// NextProducerID is the lowest id that no broker has been given.
 	NextProducerID batch.ProducerID `cbor:"4,keyasint"`
 }
@@ -110,4 +113,14 @@ func (c *Catalog) Partitions() iter.Seq[*Partition] {
 // is capped at the number of replicas, so that a topic with one replica works.
 func (c *Catalog) MinISR(partition *Partition) int {
 	return min(cmp.Or(c.topics[partition.ID.Topic].MinInSyncReplicas, c.Cluster.MinInSyncReplicas), len(partition.Replicas))
+}
+
+// WantedQuorum is the Quorum that a partition's settings ask for. Where a commit
+// needs every replica the two rules agree, and the ISR rule elects sooner.
+func (c *Catalog) WantedQuorum(partition *Partition) int {
+	rule := cmp.Or(c.topics[partition.ID.Topic].CommitRule, c.Cluster.CommitRule)
+	if minimum := c.MinISR(partition); rule == config.QuorumRule && minimum < len(partition.Replicas) {
+		return minimum
+	}
+	return 0
 }

@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"crypto/rand"
 	"encoding/base64"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/troupe/troupe/partitions/batch"
+	"github.com/troupe/troupe/partitions/config"
 	"github.com/troupe/troupe/partitions/refusal"
 )
 
@@ -41,6 +43,8 @@ type Topic struct {
 	Configs map[string]string `cbor:"4,keyasint,omitempty"`
 	// MinInSyncReplicas is that override as a number, or 0 if there is none.
 	MinInSyncReplicas int `cbor:"5,keyasint,omitempty"`
+	// CommitRule is that override, or "".
+	CommitRule config.CommitRule `cbor:"6,keyasint,omitempty"`
 	// Partitions are by index. A Change carries them apart from their topic.
 	Partitions []*Partition `cbor:"-"`
 }
@@ -72,16 +76,30 @@ type Partition struct {
 	ID PartitionID `cbor:"1,keyasint"`
 	// Replicas begins with the preferred leader.
 	Replicas []BrokerID `cbor:"2,keyasint"`
-	// Leader is in the ISR, or is NoBroker when that is empty.
+	// Leader is in the ISR, or is NoBroker.
 	Leader      BrokerID          `cbor:"3,keyasint"`
 	LeaderEpoch batch.LeaderEpoch `cbor:"4,keyasint"`
 	Epoch       PartitionEpoch    `cbor:"5,keyasint"`
-	// ISR holds only active brokers, each with every committed record.
+	// ISR holds only active brokers. Under the ISR rule each has every committed record.
 	ISR []BrokerID `cbor:"6,keyasint"`
 	// Eligible are those whose exit left the ISR below its minimum. Nothing
 	// commits until it is back there, so they have every committed record too
-	// (KIP-966).
+	// (KIP-966). The quorum rule has none.
 	Eligible []BrokerID `cbor:"7,keyasint,omitempty"`
+	// Quorum is how many replicas hold each committed record under the quorum rule, and
+	// 0 under the ISR rule. Elections go by it.
+	Quorum int `cbor:"8,keyasint,omitempty"`
+	// WantedQuorum is what the settings ask for, and changes only with the leader epoch.
+	// While it differs from Quorum, nothing commits.
+	WantedQuorum int `cbor:"9,keyasint,omitempty"`
+	// Distrusted may have lost records since they were last in the ISR, so their short
+	// logs prove nothing.
+	Distrusted []BrokerID `cbor:"10,keyasint,omitempty"`
+}
+
+// MayBeElected reports whether a safe election could fall on a replica.
+func (p *Partition) MayBeElected(id BrokerID) bool {
+	return p.Quorum > 0 || slices.Contains(p.ISR, id) || slices.Contains(p.Eligible, id)
 }
 
 // About labels a partition in a trace.

@@ -7,7 +7,20 @@
 // It is not a supported API; only the root package is.
 package config
 
-import "time"
+import (
+	"math"
+	"time"
+)
+
+// CommitRule says when a record is committed.
+type CommitRule string
+
+const (
+	// ISRRule waits for every in-sync replica, as Kafka does.
+	ISRRule CommitRule = "isr"
+	// QuorumRule waits for any min.insync.replicas of the replicas.
+	QuorumRule CommitRule = "quorum"
+)
 
 // Topic is a topic's settings, with its overrides laid over the broker's.
 // A time too long for a Duration is the longest Duration, which means never.
@@ -24,6 +37,7 @@ type Topic struct {
 
 	MinInSyncReplicas     int // not capped at the number of replicas
 	UncleanLeaderElection bool
+	CommitRule            CommitRule
 
 	LogAppendTime            bool
 	TimestampBeforeMaxMillis int64
@@ -41,6 +55,11 @@ type Topic struct {
 	MinDirtyRatio                      float64
 
 	ProducerIDExpiration time.Duration
+}
+
+// Flushes reports whether the topic asks for its records ever to be synced.
+func (t *Topic) Flushes() bool {
+	return t.FlushMessages != math.MaxInt64 || t.FlushTime != math.MaxInt64
 }
 
 // Broker is a broker's settings. Only NewBroker makes a usable one.

@@ -17,7 +17,7 @@ var (
 	noShareGroups = gap{reason: "Troupe has no share groups"}
 )
 
-// topicSettings is every topic setting of Kafka 4.4.
+// topicSettings is every topic setting of Kafka 4.4, and Troupe's own.
 var topicSettings = []setting{
 	// Segments.
 	{name: "segment.bytes", rule: intFrom(1 << 20), fallback: "1073741824", inherits: from("log.segment.bytes"),
@@ -47,6 +47,8 @@ var topicSettings = []setting{
 		doc:      "How long a record may wait to be synced to disk."},
 	{name: "min.insync.replicas", rule: intFrom(1), fallback: "1", inherits: from("min.insync.replicas"),
 		doc: "The fewest in-sync replicas with which records commit."},
+	{name: "troupe.commit.rule", rule: oneOf(string(ISRRule), string(QuorumRule)), fallback: string(ISRRule), inherits: from("troupe.commit.rule"),
+		doc: "Whether a record commits once all in-sync replicas hold it, or once any min.insync.replicas do."},
 	{name: "unclean.leader.election.enable", rule: boolean, fallback: "false",
 		inherits: from("unclean.leader.election.enable"),
 		doc:      "Whether a replica that may lack committed records can lead when no other can."},

@@ -33,6 +33,7 @@ func (b *Broker) resolveTopic(overrides map[string]string) *Topic {
 		FlushTime:                   duration(value("flush.ms"), time.Millisecond),
 		MinInSyncReplicas:           int(number(value("min.insync.replicas"))),
 		UncleanLeaderElection:       value("unclean.leader.election.enable") == "true",
+		CommitRule:                  CommitRule(value("troupe.commit.rule")),
 		LogAppendTime:               value("message.timestamp.type") == "LogAppendTime",
 		TimestampBeforeMaxMillis:    number(value("message.timestamp.before.max.ms")),
 		TimestampAfterMaxMillis:     number(value("message.timestamp.after.max.ms")),

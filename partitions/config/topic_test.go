@@ -19,7 +19,7 @@ func TestTopicDefaultsAreSharedAndCostNothing(t *testing.T) {
 	require.Equal(t, &Topic{
 		SegmentBytes: 1 << 30, SegmentTime: 7 * 24 * time.Hour, IndexIntervalBytes: 4096, MaxMessageBytes: 1<<20 + 12,
 		MaxDecompressedMessageBytes: math.MaxInt32 - 8, FlushMessages: math.MaxInt64, FlushTime: math.MaxInt64,
-		MinInSyncReplicas: 1, TimestampBeforeMaxMillis: math.MaxInt64, TimestampAfterMaxMillis: 3_600_000,
+		MinInSyncReplicas: 1, CommitRule: ISRRule, TimestampBeforeMaxMillis: math.MaxInt64, TimestampAfterMaxMillis: 3_600_000,
 		Compression: "producer", ProducerIDExpiration: 24 * time.Hour,
 		Delete: true, RetentionTime: 7 * 24 * time.Hour, RetentionBytes: -1, FileDeleteDelay: time.Minute,
 		DeleteRetention: 24 * time.Hour, MaxCompactionLag: math.MaxInt64, MinDirtyRatio: 0.5,
@@ -30,7 +30,7 @@ func TestTopicDefaultsAreSharedAndCostNothing(t *testing.T) {
 func TestEachOverrideReachesItsField(t *testing.T) {
 	overrides := pairs("segment.bytes=2000000", "segment.ms=9223372036854775", "index.interval.bytes=0",
 		"max.message.bytes=+500", "max.decompressed.message.bytes=600", "flush.messages=1", "flush.ms=20",
-		"min.insync.replicas=3", "unclean.leader.election.enable= TRUE", "message.timestamp.type=LogAppendTime ",
+		"min.insync.replicas=3", "troupe.commit.rule=quorum", "unclean.leader.election.enable= TRUE", "message.timestamp.type=LogAppendTime ",
 		"message.timestamp.before.max.ms=4", "message.timestamp.after.max.ms=5", "compression.type=lz4",
 		"cleanup.policy=delete , compact", "retention.ms=-1", "retention.bytes=6", "file.delete.delay.ms=7",
 		"delete.retention.ms=8", "min.compaction.lag.ms=9", "max.compaction.lag.ms=10", "min.cleanable.dirty.ratio=.25")
@@ -38,7 +38,7 @@ func TestEachOverrideReachesItsField(t *testing.T) {
 	require.Empty(t, Ineffective(pairs("segment.bytes=2000000", "flush.ms=20")))
 	require.Equal(t, &Topic{
 		SegmentBytes: 2_000_000, SegmentTime: math.MaxInt64, MaxMessageBytes: 500, MaxDecompressedMessageBytes: 600,
-		FlushMessages: 1, FlushTime: 20 * time.Millisecond, MinInSyncReplicas: 3, UncleanLeaderElection: true,
+		FlushMessages: 1, FlushTime: 20 * time.Millisecond, MinInSyncReplicas: 3, CommitRule: QuorumRule, UncleanLeaderElection: true,
 		LogAppendTime: true, TimestampBeforeMaxMillis: 4, TimestampAfterMaxMillis: 5, Compression: "lz4", Compact: true,
 		ProducerIDExpiration: time.Second, Delete: true, RetentionTime: math.MaxInt64, RetentionBytes: 6, FileDeleteDelay: 7 * time.Millisecond,
 		DeleteRetention: 8 * time.Millisecond, MinCompactionLag: 9 * time.Millisecond, MaxCompactionLag: 10 * time.Millisecond, MinDirtyRatio: 0.25,
@@ -81,7 +81,9 @@ func TestTopicIsDescribedWithKafkasNamesTypesAndDefaults(t *testing.T) {
 	require.NoError(t, err)
 	var got strings.Builder
 	for _, entry := range broker(t, 1).DescribeTopic(nil) {
-		fmt.Fprintf(&got, "%v %s=%s\n", entry.Type, entry.Name, *entry.Value)
+		if !strings.HasPrefix(entry.Name, "troupe.") {
+			fmt.Fprintf(&got, "%v %s=%s\n", entry.Type, entry.Name, *entry.Value)
+		}
 		require.Equal(t, kmsg.ConfigSourceDefaultConfig, entry.Source, entry.Name)
 		require.False(t, entry.ReadOnly, entry.Name)
 	}

@@ -32,7 +32,7 @@ func (l *Log) AppendReplicated(run []byte, source Gaps, now time.Time) error {
 	if l.MissesTombstones(source) {
 		return fmt.Errorf("%w: tombstones below offset %d are gone, and the log ends at %d", ErrInvalidRun, source.Purged, l.EndOffset())
 	}
-	if err := checkRun(run, l.EndOffset(), l.LatestEpoch(), source); err != nil {
+	if err := checkRun(run, l.EndOffset(), l.lastRecordsEpoch(), source); err != nil {
 		// The cause is flattened: its Kafka code was not earned by any client.
 		return fmt.Errorf("%w: %s", ErrInvalidRun, err.Error())
 	}
@@ -114,7 +114,7 @@ func (l *Log) prepareFor(h *batch.Header, now batch.Timestamp) error {
 	if err != nil {
 		return err
 	}
-	return l.RecordEpoch(h.LeaderEpoch)
+	return l.enterEpoch(h.LeaderEpoch)
 }
 
 // mustRoll judges a segment's age by the broker's clock. Kafka goes by record

@@ -17,8 +17,9 @@ type epochStart struct {
 }
 
 // epochs says where each leader epoch starts. Epochs and starts both rise
-// strictly, so only the last epoch can be without a record. Of those that start
-// below the log's base, only the last is kept.
+// strictly, so only the last epoch can be without a record. Such an epoch says that the
+// log is the very one with which that epoch began, which elections go by.
+// Of those that start below the log's base, only the last is kept.
 type epochs []epochStart
 
 // below returns the epochs that start below offset.
@@ -88,8 +89,26 @@ func (l *Log) RecordEpoch(epoch batch.LeaderEpoch) error {
 	return l.saveEpochs(l.epochs.with(epoch, l.EndOffset()))
 }
 
+// lastRecordsEpoch is LatestEpoch, but for one that holds no record.
+func (l *Log) lastRecordsEpoch() batch.LeaderEpoch { return l.epochs.below(l.EndOffset()).latest() }
+
+// enterEpoch precedes a batch. One of an earlier epoch than the latest, which then holds
+// no record, comes from a leader that has shown the latest never to have committed.
+func (l *Log) enterEpoch(epoch batch.LeaderEpoch) error {
+	switch end := l.EndOffset(); epoch {
+	case l.LatestEpoch():
+		return nil
+	case l.lastRecordsEpoch():
+		return l.saveEpochs(l.epochs.below(end))
+	default:
+		return l.saveEpochs(l.epochs.with(epoch, end))
+	}
+}
+
+// saveEpochs syncs for a topic that asks for syncs at all. The batches would not bring
+// back an epoch that holds none of them, and an unsynced rewrite may lose the whole file.
 func (l *Log) saveEpochs(next epochs) error {
-	if err := l.folder.replace(epochsName, next.encode()); err != nil {
+	if err := l.folder.replace(epochsName, next.encode(), l.settings.Flushes()); err != nil {
 		return err
 	}
 	l.epochs, l.epochsUnsynced = next, true

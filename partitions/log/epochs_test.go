@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/troupe/troupe/partitions/batch"
+	"github.com/troupe/troupe/partitions/batch/batchtest"
 )
 
 func TestEndOfEpochAnswersAsKafkaDoes(t *testing.T) {
@@ -26,15 +27,38 @@ func TestEndOfEpochAnswersAsKafkaDoes(t *testing.T) {
 	})
 }
 
-func TestTruncatingToTheEndDropsAnEmptyEpoch(t *testing.T) {
+func TestEpochThatStartsAtACutIsKeptUntilAnEarlierOnesBatchComes(t *testing.T) {
 	onBoth(t, func(t *testing.T, h *harness) {
 		h.fill(3)
 		require.NoError(t, h.RecordEpoch(5))
-		require.NoError(t, h.Truncate(100, h.now))
+		require.NoError(t, h.Append(h.batchAt(3, 5), h.now))
+		require.NoError(t, h.Truncate(3, h.now))
+		h.kill()
+		require.EqualValues(t, 5, h.LatestEpoch())
+		require.NoError(t, h.AppendReplicated(h.batchAt(3, 0), Gaps{}, h.now))
 		h.kill()
 		require.EqualValues(t, 0, h.LatestEpoch())
-		require.EqualValues(t, 3, h.EndOffset())
+		require.EqualValues(t, 4, h.EndOffset())
 	})
+}
+
+func (*harness) batchAt(base batch.Offset, epoch batch.LeaderEpoch) batch.Batch {
+	made := batchtest.Build(batchtest.Spec{Values: []string{"v"}})
+	made.Assign(base, epoch)
+	return made
+}
+
+func TestTopicThatFlushesNeverLosesAnEmptyEpochToALossOfPower(t *testing.T) {
+	for seed := range uint64(20) {
+		h := inMemory(t)
+		h.settings.FlushMessages = 1
+		h.fill(3)
+		require.NoError(t, h.Sync())
+		require.NoError(t, h.RecordEpoch(5))
+		h.memory.LosePower(seed)
+		h.kill()
+		require.EqualValues(t, 5, h.LatestEpoch())
+	}
 }
 
 func TestASyncedEmptyEpochSurvivesALossOfPower(t *testing.T) {

@@ -94,10 +94,10 @@ func (f *folder) read(name string) ([]byte, error) {
 	return data, ignoreMissing(err)
 }
 
-// replace writes a file atomically, unsynced.
-func (f *folder) replace(name string, data []byte) error {
+// replace writes a file atomically.
+func (f *folder) replace(name string, data []byte, sync bool) error {
 	f.namesSynced = false
-	return disk.WriteAtomic(f.files, f.pathOf(name), data, false)
+	return disk.WriteAtomic(f.files, f.pathOf(name), data, sync)
 }
 
 // drafts returns the same folder for another goroutine, under names that Open removes.

@@ -50,7 +50,7 @@ func newHarness(t require.TestingT, files disk.FS, root string) *harness {
 			SegmentBytes: int64(10 * recordBatchSize), SegmentTime: 7 * 24 * time.Hour,
 			IndexIntervalBytes: 100, ProducerIDExpiration: 24 * time.Hour,
 			Delete: true, RetentionTime: never, RetentionBytes: -1, FileDeleteDelay: time.Minute,
-			DeleteRetention: time.Hour, MaxCompactionLag: never,
+			DeleteRetention: time.Hour, MaxCompactionLag: never, FlushMessages: math.MaxInt64, FlushTime: never,
 		},
 	}
 	h.memory, _ = files.(*disktest.Memory)

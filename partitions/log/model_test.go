@@ -83,6 +83,18 @@ func (m *model) cutAt(end batch.Offset) {
 	}
 }
 
+// truncateAt keeps the epoch that starts at the cut.
+func (m *model) truncateAt(end batch.Offset) {
+	reached := m.latest
+	if at := slices.IndexFunc(m.batches, func(b modelBatch) bool { return b.EndOffset() > end }); at >= 0 {
+		reached = m.batches[at].LeaderEpoch
+	}
+	wasReset := end < max(m.h.Origin().Base, min(m.h.Gaps().Below, m.end()))
+	if m.cutAt(m.survivorOf(end)); !wasReset {
+		m.latest = reached
+	}
+}
+
 // stored returns the batches that the log's segments should hold.
 func (m *model) stored() []modelBatch {
 	return slices.DeleteFunc(slices.Clone(m.batches), func(b modelBatch) bool { return b.bytes == nil || b.BaseOffset < m.h.Origin().Base })
@@ -258,7 +270,7 @@ func (m *model) actions() map[string]func(*rapid.T) {
 		},
 		"truncate": func(t *rapid.T) {
 			end := m.end() - m.drawOffset(t)
-			m.cutAt(m.survivorOf(end))
+			m.truncateAt(end)
 			require.NoError(t, h.Truncate(end, h.now))
 		},
 		"delete": func(t *rapid.T) {

@@ -224,7 +224,7 @@ func (l *Log) summarize(s *segment) error {
 		Aborts:      s.aborts.written,
 		Reach:       s.aborts.reach,
 		Epochs:      l.epochs.between(s.base, s.End).checksum(),
-	}))
+	}), false)
 	s.summarized, s.settled = err == nil, false
 	return err
 }

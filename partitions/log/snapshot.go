@@ -119,7 +119,7 @@ func (l *Log) takeSnapshot() error {
 	if end == l.latestSnapshot() {
 		return nil
 	}
-	if err := l.folder.replace(fileName(end, snapshotSuffix), l.producers.encode()); err != nil {
+	if err := l.folder.replace(fileName(end, snapshotSuffix), l.producers.encode(), false); err != nil {
 		return err
 	}
 	l.snapshots = append(l.snapshots, end)

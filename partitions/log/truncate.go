@@ -6,8 +6,8 @@ import (
 	"github.com/troupe/troupe/partitions/batch"
 )
 
-// Truncate cuts the log at the batch boundary at or below end. It drops the
-// epochs that start at or past the new end, even if no record goes. A cut
+// Truncate cuts the log at the batch boundary at or below end. An epoch that starts
+// at the new end is kept, since the log still has all that it began with. A cut
 // below the start offset lowers it. One below the origin leaves a new log, and so
 // does one into the gaps, since what it takes may be why older records are gone.
 //
@@ -26,14 +26,7 @@ func (l *Log) Truncate(end batch.Offset, now time.Time) error {
 		}
 		return l.Sync()
 	}
-	kept := l.epochs.below(l.EndOffset())
-	if len(kept) == len(l.epochs) {
-		return nil
-	}
-	if err := l.beginChange(); err != nil {
-		return err
-	}
-	return l.saveEpochs(kept)
+	return nil
 }
 
 func (l *Log) truncateRecords(s *segment, end batch.Offset, now batch.Timestamp) error {
@@ -58,7 +51,7 @@ func (l *Log) truncateRecords(s *segment, end batch.Offset, now batch.Timestamp)
 	if err := l.ClampBounds(); err != nil {
 		return err
 	}
-	if err := l.saveEpochs(l.epochs.below(to.offset)); err != nil {
+	if err := l.saveEpochs(l.epochs.below(to.offset + 1)); err != nil {
 		return err
 	}
 	if err := l.rebuildProducers(now); err != nil {

@@ -76,8 +76,8 @@ func (a *replicaActor) open(view *View, now time.Time) (err error) {
 	}
 	damage := a.log.Recovery().Damage
 	// A missing folder is a loss only if something rests on it. A wiped broker
-	// was taken out of every ISR when it registered.
-	trusted := slices.Contains(view.Partition.ISR, view.Self.ID) || slices.Contains(view.Partition.Eligible, view.Self.ID)
+	// was distrusted when it registered.
+	trusted := (view.Partition.MayBeElected(view.Self.ID) || view.Partition.WantedQuorum > 0) && !slices.Contains(view.Partition.Distrusted, view.Self.ID)
 	if a.log.Created() && (a.slot.opened || (a.slot.predatesRun && trusted)) {
 		damage = "its folder is missing"
 		if err := a.log.MarkSuspect(damage); err != nil {

@@ -16,8 +16,8 @@ const reprobeInterval = 500 * time.Millisecond
 // leader is a replica's state while it leads, for one epoch. All that waits on
 // it ends with it, so no ack can outlive its epoch.
 //
-// This file feeds the followers; commit.go decides what is committed and who is
-// in sync; produce.go and read.go serve clients, and coordinator.go a coordinator.
+// This file feeds the followers; commit.go decides what is committed, and isr.go who
+// is in sync; produce.go and read.go serve clients, and coordinator.go a coordinator.
 type leader struct {
 	*Replica
 	// epochStart is where the log ended when this epoch began.
@@ -47,7 +47,7 @@ func (r *Replica) lead(now time.Time) error {
 		if id == r.view.Self.ID {
 			continue
 		}
-		follower := &progress{id: id, end: batch.NoOffset, watermark: batch.NoOffset}
+		follower := &progress{id: id, end: batch.NoOffset, acknowledged: batch.NoOffset, watermark: batch.NoOffset}
 		if slices.Contains(partition.ISR, id) {
 			follower.caughtUpAt = now // It has the whole lag time in which to greet.
 		}
@@ -113,7 +113,7 @@ func (l *leader) reconcile(follower *progress, greeting *Greeting, now time.Time
 	if greeting.FollowerEpoch == follower.epoch {
 		follower.stored(theirs.End)
 	} else {
-		follower.begin(greeting.FollowerEpoch, theirs.End, l.log.EndOffset(), now)
+		follower.begin(greeting.FollowerEpoch, theirs.End, l.highWatermark, l.log.EndOffset(), now)
 	}
 	l.push(follower, log.Region{}, now)
 	return true
@@ -125,10 +125,10 @@ func (l *leader) acknowledged(follower *progress, ack *Ack) {
 			follower.id, ack.End, ack.LeaderEpoch, l.log.EndOffset()))
 	}
 	follower.stored(ack.End)
-	follower.start = ack.Start
+	follower.start, follower.acknowledged = ack.Start, max(follower.acknowledged, ack.End)
 	follower.watermark, follower.probing = max(follower.watermark, ack.HighWatermark), false
 	if ack.Resend && ack.Round == follower.round {
-		follower.end = ack.End // It is lower than we knew if the follower has been reset.
+		follower.end, follower.acknowledged = ack.End, ack.End // They are lower than we knew if the follower has been reset.
 		follower.rewind()
 	}
 }
@@ -193,7 +193,7 @@ func (l *leader) newPush(follower *progress, now time.Time) *Push {
 // unconfirmed reports whether a follower has yet to confirm our start, end and watermark.
 func (l *leader) unconfirmed(follower *progress) bool {
 	return l.reachable(follower) &&
-		(follower.start < l.log.StartOffset() || follower.end < l.log.EndOffset() || follower.watermark < l.highWatermark)
+		(follower.start < l.log.StartOffset() || follower.acknowledged < l.log.EndOffset() || follower.watermark < l.highWatermark)
 }
 
 // probe sends an empty push where the last one has not settled things. It

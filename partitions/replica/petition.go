@@ -30,10 +30,15 @@ const (
 	LostData Plea = 4
 	// ReportLog tells how complete a log is, while the partition has no leader.
 	ReportLog Plea = 5
+	// AdoptRule comes from a leader, once the start of its epoch is committed under the
+	// partition's WantedQuorum. It is settled as AlterISR is.
+	AdoptRule Plea = 6
 )
 
 func (p Plea) String() string {
-	names := map[Plea]string{AlterISR: "alter-isr", NewEpoch: "new-epoch", StepDown: "step-down", LostData: "lost-data", ReportLog: "report-log"}
+	names := map[Plea]string{
+		AlterISR: "alter-isr", NewEpoch: "new-epoch", StepDown: "step-down", LostData: "lost-data", ReportLog: "report-log", AdoptRule: "adopt-rule",
+	}
 	if name, ok := names[p]; ok {
 		return name
 	}

@@ -23,6 +23,11 @@ type progress struct {
 	epoch catalog.BrokerEpoch
 	// end is how much of our log the follower has stored, or NoOffset.
 	end batch.Offset
+	// acknowledged is end as far as acks have shown it. A greeting will not do: only
+	// a push has the follower record our epoch, once it has reached its start.
+	acknowledged batch.Offset
+	// committedBefore is the high watermark as of this run's first greeting.
+	committedBefore batch.Offset
 	// movedAt is when end last changed.
 	movedAt time.Time
 	// start is the follower's start offset, by its last ack.
@@ -62,8 +67,9 @@ func (p *progress) responsive() bool { return p.watermark != batch.NoOffset }
 func (p *progress) doubt() { p.watermark = batch.NoOffset }
 
 // begin starts from an accepted greeting.
-func (p *progress) begin(epoch catalog.BrokerEpoch, end, leaderEnd batch.Offset, now time.Time) {
+func (p *progress) begin(epoch catalog.BrokerEpoch, end, committed, leaderEnd batch.Offset, now time.Time) {
 	p.epoch, p.start, p.end, p.watermark = epoch, 0, end, batch.NoOffset
+	p.acknowledged, p.committedBefore = batch.NoOffset, committed
 	p.target, p.targetAt = leaderEnd, now
 	p.rewind()
 }

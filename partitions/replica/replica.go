@@ -132,7 +132,7 @@ func (r *Replica) assumeRole(now time.Time) error {
 	switch {
 	case partition.Leader == catalog.NoBroker:
 		report := r.newPetition(ReportLog, "")
-		report.Log = r.last()
+		report.Log = EpochEnd{Epoch: r.log.LatestEpoch(), End: r.log.EndOffset()}
 		r.ask(report, now)
 	case partition.Leader != r.view.Self.ID:
 		return r.follow(now)
@@ -248,9 +248,9 @@ func (r *Replica) Tick(now time.Time) error {
 	return nil
 }
 
-// last is how complete the log is.
+// last is the epoch of the log's last record, and its end.
 func (r *Replica) last() EpochEnd {
-	return EpochEnd{Epoch: r.log.LatestEpoch(), End: r.log.EndOffset()}
+	return EpochEnd{Epoch: r.log.EpochAt(r.log.EndOffset() - 1), End: r.log.EndOffset()}
 }
 
 func (r *Replica) endOfEpoch(epoch batch.LeaderEpoch) (found EpochEnd) {

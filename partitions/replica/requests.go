@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -165,6 +166,12 @@ type EndOfEpoch struct {
 type EpochEnd struct {
 	Epoch batch.LeaderEpoch `cbor:"1,keyasint"`
 	End   batch.Offset      `cbor:"2,keyasint"`
+}
+
+// Compare orders two logs by how complete they are, each given by the latest epoch
+// whose start it has reached, and its end.
+func (e EpochEnd) Compare(other EpochEnd) int {
+	return cmp.Or(cmp.Compare(e.Epoch, other.Epoch), cmp.Compare(e.End, other.End))
 }
 
 func (r *Produce) target() catalog.PartitionID    { return r.Partition }

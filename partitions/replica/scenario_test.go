@@ -124,6 +124,8 @@ func (s *script) changeCatalog() {
 		next.Leader = catalog.BrokerID(s.number("leader", 0))
 		next.LeaderEpoch++
 	}
+	next.Quorum = s.number("quorum", next.Quorum)
+	next.WantedQuorum = s.number("wanted-quorum", next.Quorum)
 	next.Epoch++
 	s.fenced = s.brokers("fenced", s.fenced)
 	s.partition = &next
