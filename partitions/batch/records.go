@@ -161,6 +161,9 @@ func (s *scanner) body(head recordHead) (hasKey bool) {
 
 // skip passes over the rest of the record that head began.
 func (s *scanner) skip(head recordHead) {
+	if s.position() > head.end {
+		s.fail(errRecordLength)
+	}
 	for s.position() < head.end && s.err == nil {
 		s.take(head.end - s.position())
 	}

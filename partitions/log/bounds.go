@@ -115,7 +115,11 @@ func decodeBounds(data []byte) (bounds, bool) {
 	split := min(len(data), 1+binary.Size(boundsHeader{})+crc32.Size)
 	h, ok := unseal[boundsHeader](data[:split])
 	b := bounds{Origin: Origin{Base: h.Base, Epoch: h.Epoch, EpochStart: h.EpochStart, Producers: data[split:]}, Start: h.Start, Gaps: h.Gaps}
-	return b, ok && b.header() == h
+	return b, ok && b.header() == h && b.possible()
+}
+
+func (b *bounds) possible() bool {
+	return 0 <= b.Base && b.Base <= b.Start && (b.Epoch == batch.NoLeaderEpoch || b.Epoch >= 0 && 0 <= b.EpochStart && b.EpochStart < b.Base)
 }
 
 // saveBounds durably replaces the bounds, if they differ.

@@ -55,6 +55,7 @@ func (c *cursor) next() bool {
 	if c.err != nil || c.end() == c.limit {
 		return false
 	}
+	previous := c.header
 	c.position, c.header = c.end(), batch.Header{}
 	raw, ok := c.peek(batch.HeaderSize)
 	if !ok {
@@ -63,6 +64,9 @@ func (c *cursor) next() bool {
 	header, err := batch.ParseHeader(raw)
 	if err != nil {
 		return c.reject(err)
+	}
+	if previous.Size > 0 && header.BaseOffset < previous.EndOffset() {
+		return c.reject(fmt.Errorf("a batch at offset %d follows end offset %d", header.BaseOffset, previous.EndOffset()))
 	}
 	if c.header = header; c.end() > c.limit {
 		return c.reject(batch.ErrShort)

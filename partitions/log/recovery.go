@@ -69,7 +69,10 @@ func (l *Log) recover(current boot, now time.Time) error {
 		}
 	}
 	// Only a folder that has been put right may claim this boot's page cache.
-	l.state.Boot = current
+	l.state.Boot, l.state.ActiveBase = current, batch.NoOffset
+	if len(l.segments) > 0 {
+		l.state.ActiveBase = l.active().base
+	}
 	if l.state.Clean && l.folder.namesSynced && l.recovery == (Recovery{}) {
 		return nil
 	}
@@ -278,7 +281,7 @@ func (r *recoverer) resume(s *segment, size int64) (bool, error) {
 	name := fileName(s.base, summarySuffix)
 	data, err := r.folder.read(name)
 	stored, ok := unseal[summary](data)
-	if err != nil || !ok {
+	if err != nil || !ok || !stored.possible(s.base) {
 		return false, err
 	}
 	s.firstAppend, s.lastAppend = stored.FirstAppend, stored.LastAppend
@@ -291,6 +294,9 @@ func (r *recoverer) resume(s *segment, size int64) (bool, error) {
 	epochs := r.storedEpochs.between(s.base, end)
 	if stored.Extent.Size > size || end > r.latestSnapshot() || stored.Epochs != epochs.checksum() {
 		return false, nil
+	}
+	if len(r.storedEpochs) > 0 && r.storedEpochs.below(s.base).latest() != r.epochs.latest() {
+		return false, nil // A batch that was scanned may have a damaged epoch, which only its successors show.
 	}
 	offsetsWhole, offsetsErr := s.offsets.resume(stored.Offsets)
 	timesWhole, timesErr := s.times.resume(stored.Times)
@@ -364,12 +370,10 @@ func (r *recoverer) save() error {
 	if err := r.checkpoint(); err != nil {
 		return err
 	}
-	r.state.ActiveBase = batch.NoOffset
 	for _, s := range r.segments {
 		if err := r.summarize(s); err != nil {
 			return err
 		}
-		r.state.ActiveBase = s.base
 	}
 	return r.beginChange()
 }

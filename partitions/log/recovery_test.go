@@ -131,6 +131,17 @@ func TestDamageIsMarkedAndCutOff(t *testing.T) {
 	}
 }
 
+func TestADamagedEpochAtTheEndOfAScannedSegmentIsShownByTheNext(t *testing.T) {
+	h := inMemory(t)
+	h.fill(25)
+	h.stop()
+	h.tamper(fileName(10, logSuffix), flip(-recordBatchSize+13))
+	h.tamper(fileName(10, summarySuffix), remove)
+	h.open()
+	require.True(t, h.Suspect())
+	h.requireSettled()
+}
+
 func TestTheMarkIsDurableBeforeAnyStepOfARepair(t *testing.T) {
 	for steps, finished := 0, false; !finished; steps++ {
 		h := inMemory(t)
@@ -166,17 +177,20 @@ func TestRecordsCutByAKilledTruncationStayGone(t *testing.T) {
 }
 
 func TestDamageFoundByAReadIsRepairedByTheNextOpen(t *testing.T) {
-	onBoth(t, func(t *testing.T, h *harness) {
-		h.fill(25)
-		h.stop()
-		h.tamper(fileName(10, logSuffix), flip(recordBatchSize+16))
-		h.open()
-		_, err := h.Read(11, noLimit, 1)
-		require.ErrorContains(t, err, "00000000000000000010.log is damaged")
-		require.True(t, h.Suspect())
-		h.kill()
-		require.Equal(t, run(0, 11, 0), h.contents())
-	})
+	const magic, higherOffset, lowerOffset = 16, 3, 7
+	for _, field := range []int{magic, higherOffset, lowerOffset} {
+		onBoth(t, func(t *testing.T, h *harness) {
+			h.fill(25)
+			h.stop()
+			h.tamper(fileName(10, logSuffix), flip(recordBatchSize+field))
+			h.open()
+			_, err := h.Read(11, noLimit, 1)
+			require.ErrorContains(t, err, "00000000000000000010.log is damaged")
+			require.True(t, h.Suspect())
+			h.kill()
+			require.Equal(t, run(0, 11, 0), h.contents())
+		})
+	}
 }
 
 func TestDerivedFilesAreRebuiltAndAreNotDamage(t *testing.T) {

@@ -38,6 +38,13 @@ type summary struct {
 	Epochs                  uint32 // The checksum of the epochs that start in that prefix.
 }
 
+// possible reports whether a segment at this base could have such a summary.
+func (s *summary) possible(base batch.Offset) bool {
+	e := &s.Extent
+	return min(e.Size, s.Offsets.Size, s.Times.Size, s.Aborts.Size) >= 0 &&
+		base <= e.End && e.End-base <= math.MaxInt32+1 && (e.Size == 0) == (e.End == base)
+}
+
 // segment is one .log file and its indexes.
 type segment struct {
 	base batch.Offset
@@ -148,7 +155,10 @@ func (l *Log) seek(s *segment, offset batch.Offset) (*cursor, error) {
 	}
 	c := s.cursor(indexed.last.value, s.Size, lookupWindow)
 	for c.next() {
-		if c.header.EndOffset() > offset {
+		// No checksum covers a batch's offset, so a consumer would not notice.
+		if end := c.header.EndOffset(); end > s.End {
+			c.reject(errors.New("a batch passes its end offset"))
+		} else if end > offset {
 			return c, nil
 		}
 	}

@@ -86,7 +86,7 @@ func decodeProducers(data []byte) (producers, bool) {
 		if p == nil {
 			p = &producer{epoch: e.Epoch, coordinatorEpoch: e.CoordinatorEpoch, transactionStart: e.TransactionFirstOffset}
 			read, err := binary.Decode(trailer, binary.BigEndian, &p.lastSeen)
-			if err != nil {
+			if err != nil || e.ProducerID < 0 {
 				return producers{}, false
 			}
 			ps.byID[e.ProducerID], trailer = p, trailer[read:]
