@@ -1,6 +1,9 @@
 package bus
 
-import "sync"
+import (
+	"slices"
+	"sync"
+)
 
 const (
 	// maxCharge caps the credit that one message holds at its receiver, so that
@@ -49,13 +52,13 @@ func (in *inbound) assemble(f frame, piece []byte) ([]byte, bool) {
 	}
 	sofar := in.partial[f.id]
 	delete(in.partial, f.id)
-	if len(sofar) != f.offset {
+	if len(sofar) != f.offset || len(in.partial) == maxSplit {
 		return nil, false
 	}
-	if sofar == nil {
+	if have := len(sofar) + len(piece); have > cap(sofar) {
 		// The claimed size is believed only up to a point; past it, memory
 		// follows the bytes that really come.
-		sofar = make([]byte, 0, min(f.size, creditBytes))
+		sofar = slices.Grow(sofar, max(have, min(f.size, creditBytes, creditBytes/envelopeBytes*have))-len(sofar))
 	}
 	if sofar = append(sofar, piece...); len(sofar) == f.size {
 		return sofar, true
