@@ -27,7 +27,7 @@ func (a *controllerActor) Apply(encoded []byte) error {
 	next, applied := a.catalog.Apply(change)
 	if !applied {
 		// A change is proposed only by a leader that has applied its whole log.
-		return fmt.Errorf("a change decided on version %d follows version %d", change.Base, a.catalog.Version)
+		return fmt.Errorf("a change decided on version %d does not fit version %d", change.Base, a.catalog.Version)
 	}
 	a.catalog = next
 	return nil

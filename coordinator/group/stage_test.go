@@ -19,7 +19,7 @@ import (
 
 // stage runs one group's rules as a shard would, with a clock and a log of its own.
 type stage struct {
-	t        *testing.T
+	t        testing.TB
 	settings *config.Groups
 	group    *Group
 	catalog  *catalog.Catalog
@@ -31,7 +31,7 @@ type stage struct {
 	decisions []bus.Decision
 }
 
-func newStage(t *testing.T, settings ...string) *stage {
+func newStage(t testing.TB, settings ...string) *stage {
 	values := map[string]string{"group.initial.rebalance.delay.ms": "0"}
 	for _, setting := range settings {
 		name, value, _ := strings.Cut(setting, "=")

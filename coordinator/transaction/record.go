@@ -67,6 +67,9 @@ func (t *Transaction) Replay(record batch.Record) error {
 	if value.Version != recordVersion {
 		return fmt.Errorf("its state is in version %d; start the release that wrote it", value.Version)
 	}
+	if value.State < empty || value.State > completeAbort {
+		return fmt.Errorf("its state is the unknown number %d; start the release that wrote it", value.State)
+	}
 	var own kbin.Reader
 	value.UnknownTags.Each(func(tag uint32, field []byte) {
 		if tag == ownTag {

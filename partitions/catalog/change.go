@@ -1,8 +1,10 @@
 package catalog
 
 import (
+	"errors"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/fxamacker/cbor/v2"
 )
@@ -26,7 +28,8 @@ type Change struct {
 }
 
 // Apply returns the catalog that follows c. A change decided on another
-// version, by a controller that had been replaced, changes nothing.
+// version, by a controller that had been replaced, changes nothing. Nor does one
+// that no draft of c could have made.
 func (c *Catalog) Apply(change *Change) (next *Catalog, applied bool) {
 	if change.Base != c.Version {
 		return c, false
@@ -34,15 +37,24 @@ func (c *Catalog) Apply(change *Change) (next *Catalog, applied bool) {
 	draft := c.Edit()
 	draft.SetCluster(change.Cluster)
 	for _, id := range change.Deleted {
+		if draft.Topic(id) == nil {
+			return c, false
+		}
 		draft.DeleteTopic(id)
 	}
 	for _, broker := range change.Brokers {
 		draft.PutBroker(*broker)
 	}
 	for _, topic := range change.Topics {
+		if draft.Topic(topic.ID) != draft.TopicNamed(topic.Name) {
+			return c, false
+		}
 		draft.PutTopic(*topic)
 	}
 	for _, partition := range change.Partitions {
+		if id, topic := partition.ID, draft.Topic(partition.ID.Topic); topic == nil || id.Index < 0 || int(id.Index) > len(topic.Partitions) {
+			return c, false
+		}
 		draft.PutPartition(*partition)
 	}
 	draft.Version = change.Version
@@ -79,6 +91,9 @@ func DecodeChange(data []byte) (*Change, error) {
 	change := new(Change)
 	if err := changeDecoder.Unmarshal(data[1:], change); err != nil {
 		return nil, fmt.Errorf("decode metadata: %w", err)
+	}
+	if slices.Contains(change.Brokers, nil) || slices.Contains(change.Topics, nil) || slices.Contains(change.Partitions, nil) {
+		return nil, errors.New("decode metadata: a list has a null entry")
 	}
 	return change, nil
 }

@@ -1,6 +1,7 @@
 package classic
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
@@ -59,6 +60,9 @@ func (g *Group) Replay(stored []byte) error {
 	}
 	if value.Version > newestVersion {
 		return fmt.Errorf("its metadata is in version %d; start the release that wrote it", value.Version)
+	}
+	if len(value.Members) > 0 && (value.Protocol == nil || value.Leader == nil) {
+		return errors.New("its metadata has members, but no protocol or no leader")
 	}
 	g.stored, g.protocolType, g.generation = true, value.ProtocolType, Generation(value.Generation)
 	g.stateSince = time.UnixMilli(value.CurrentStateTimestamp)
