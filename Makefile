@@ -1,4 +1,4 @@
-# build, test, examples and cluster need only Go; race also needs a C compiler.
+# build, test, fuzz, examples and cluster need only Go; race also needs a C compiler.
 # bench needs a JDK (17 or later) and Maven; compat also needs kcat, and Python 3 with venv.
 
 GOLANGCI_LINT_VERSION := 2.15.0
@@ -10,7 +10,7 @@ GOLANGCI_LINT ?= $(if $(filter $(GOLANGCI_LINT_VERSION),$(shell golangci-lint ve
 	$(shell command -v golangci-lint),$(CURDIR)/$(BUILT_LINTER))
 BUILT_LINTER := .cache/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 
-.PHONY: build test race vet lint examples compat bench cluster
+.PHONY: build test race fuzz vet lint examples compat bench cluster
 
 build:
 	CGO_ENABLED=0 go build -o bin/troupe ./cmd/troupe
@@ -20,6 +20,19 @@ test:
 
 race:
 	go test -race ./...
+
+# Every fuzz target in turn, since Go runs one at a time. A failing input is saved
+# under the package's testdata, where `go test` finds it.
+# Example: make fuzz FUZZTIME=5m FUZZ=Recovery ARGS='-parallel 2'
+FUZZTIME ?= 20s
+fuzz:
+	@set -e; listed=$$(go test -list '^Fuzz.*$(FUZZ)' ./...) || { echo "$$listed"; exit 1; }; \
+	for word in $$(echo "$$listed" | awk '/^Fuzz/ { names = names " " $$1 } /^ok/ && names { print $$2 names; names = "" }'); do \
+		case $$word in \
+		Fuzz*) echo "$$package $$word"; go test $$package -run '^$$' -fuzz "^$$word\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 50x $(ARGS);; \
+		*) package=$$word;; \
+		esac; \
+	done
 
 vet:
 	go build ./... && go vet ./...

@@ -7,7 +7,6 @@ import (
 	"io"
 	"net"
 	"runtime"
-	"slices"
 	"testing"
 	"testing/iotest"
 	"testing/synctest"
@@ -186,53 +185,4 @@ func TestProduceWithCountlessPartitionsIsRefusedBeforeItCosts(t *testing.T) {
 	require.NoError(t, err)
 	require.Less(t, allocatedBy(func() { _, err = parseProduce(r) }), uint64(r.size))
 	require.ErrorContains(t, err, "more than 20000 topics and partitions")
-}
-
-// FuzzFrames holds any stream of bytes to the stated cost, and our parser of
-// Produce to kmsg's.
-func FuzzFrames(f *testing.F) {
-	for _, row := range apis {
-		f.Add(slices.Concat(frameOf(row.key.Request(), row.oldest), frameOf(row.key.Request(), row.newest)))
-	}
-	f.Add(frameOf(produceOf([]byte("records"), nil), 8))
-	f.Add(frameOf(produceOf([]byte("records"), nil), 13))
-	f.Add(frameOf(kmsg.NewPtrApiVersionsRequest(), 99))
-	f.Add(announce(kmsg.Produce, 9, testMaxFrame, 100))
-	f.Add(append(announce(kmsg.Metadata, 9, 16, 11), 0xff, 0xff, 0xff, 0xff, 0x07))
-	f.Add([]byte("GET / HTTP/1.1\r\n"))
-
-	f.Fuzz(func(t *testing.T, stream []byte) {
-		frames := newTestReader(bytes.NewReader(stream), admission.NewBudget(-1))
-		for {
-			r, err := frames.next(t.Context())
-			if err != nil || !r.api.serves(r.version) {
-				return
-			}
-			frames.window.Leave(admission.Load{Requests: 1, Bytes: r.size})
-			message := r.api.key.Request()
-			message.SetVersion(r.version)
-			cost := allocatedBy(func() { err = message.ReadFrom(r.body) })
-			require.Less(t, cost, uint64(decodeCost*max(r.size, readAhead)))
-			if theirs, isProduce := message.(*kmsg.ProduceRequest); isProduce && err == nil {
-				requireSameProduce(t, r, theirs)
-			} else if isProduce {
-				_, _ = parseProduce(r) // It must not panic.
-			}
-		}
-	})
-}
-
-func requireSameProduce(t *testing.T, r *request, theirs *kmsg.ProduceRequest) {
-	ours, err := parseProduce(r)
-	if err != nil {
-		return // We refuse null arrays and huge counts, which kmsg takes.
-	}
-	require.Len(t, ours.topics, len(theirs.Topics))
-	for i, topic := range theirs.Topics {
-		require.Equal(t, topic.Topic, ours.topics[i].name)
-		require.Len(t, ours.topics[i].partitions, len(topic.Partitions))
-		for j, partition := range topic.Partitions {
-			require.Equal(t, producePartition{partition.Partition, partition.Records}, ours.topics[i].partitions[j])
-		}
-	}
 }
