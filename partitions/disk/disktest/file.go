@@ -1,10 +1,14 @@
 package disktest
 
 import (
+	"errors"
 	"io"
 	"io/fs"
 	"slices"
 )
+
+// ErrNoEffect is a fault after which even a write has stored nothing.
+var ErrNoEffect = errors.New("the disk was not reached")
 
 type file struct {
 	memory *Memory
@@ -48,7 +52,9 @@ func (f *file) WriteAt(p []byte, offset int64) (int, error) {
 		return 0, pathError(Write, f.path, fs.ErrClosed)
 	}
 	err := f.memory.attempt(Write, f.path)
-	if err != nil {
+	if errors.Is(err, ErrNoEffect) {
+		p = nil
+	} else if err != nil {
 		p = p[:len(p)/2]
 	}
 	if len(p) > 0 {

@@ -1,0 +1,134 @@
+package simulator
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/troupe/troupe/partitions/batch"
+	"github.com/troupe/troupe/partitions/catalog"
+	"github.com/troupe/troupe/partitions/disk"
+	"github.com/troupe/troupe/partitions/log"
+	"github.com/troupe/troupe/tests/checker"
+)
+
+// audit fills in the ending as the cluster comes to rest. If that takes too long, what
+// is left unfilled tells the checker which partition did not.
+func (w *world) audit(c *client, ending *checker.Ending) {
+	c.sleep(2 * maxLateness) // Requests that are still on their way may change the logs.
+	c.awaitBrokers()
+	ending.Partitions = map[checker.Partition]*checker.Remains{}
+	var partitions []checker.Partition
+	for _, topic := range w.plan.topics {
+		for index := range topic.partitions {
+			partitions = append(partitions, checker.Partition{Topic: topic.name, Index: index})
+			ending.Partitions[partitions[len(partitions)-1]] = &checker.Remains{Serves: true}
+		}
+	}
+	for _, where := range partitions {
+		remains := ending.Partitions[where]
+		for remains.Serves = false; !c.serves(where); {
+			c.sleep(100 * time.Millisecond)
+		}
+		remains.Serves = true
+	}
+	for _, where := range partitions {
+		for !c.readWhole(where, ending.Partitions[where]) {
+			c.sleep(100 * time.Millisecond)
+		}
+	}
+	offsets := map[string]map[checker.Partition]checker.Offset{}
+	for _, name := range w.groups {
+		offsets[name], _ = persist(c, func() (map[checker.Partition]checker.Offset, error) { return c.stableOffsets(name) })
+	}
+	ending.Offsets = offsets
+
+	c.sleep(100 * time.Millisecond) // Under the quorum rule a follower may be a push behind.
+	for _, m := range w.machines {
+		m.kill()
+	}
+	for _, where := range partitions {
+		w.readCopies(where, ending.Partitions[where])
+	}
+}
+
+func (c *client) serves(where checker.Partition) bool {
+	c.metadata = c.newest
+	partition := c.partition(where)
+	if len(partition.ISR) < len(partition.Replicas) || partition.Quorum != partition.WantedQuorum || partition.Leader == catalog.NoBroker {
+		return false
+	}
+	if isInternal(where.Topic) {
+		return true
+	}
+	_, err := c.deliver(c.pack(checker.Write{Partition: where, Durable: true}, 1))
+	return err == nil
+}
+
+// readWhole reads both isolation levels at once, since compaction goes on meanwhile.
+func (c *client) readWhole(where checker.Partition, into *checker.Remains) bool {
+	c.metadata = c.newest
+	*into = checker.Remains{Start: c.start(where)}
+	for next := into.Start; ; {
+		got, err := c.fetch(where, next, checker.ReadCommitted)
+		if into.Serves = err == nil; !into.Serves {
+			return false
+		}
+		into.Stable, into.End = checker.Offset(got.LastStableOffset), checker.Offset(got.HighWatermark)
+		if into.Stable != into.End || next == into.End {
+			return into.Stable == into.End
+		}
+		if next = got.next; !isInternal(where.Topic) {
+			into.Uncommitted, into.Committed = append(into.Uncommitted, got.all...), append(into.Committed, got.visible...)
+		}
+	}
+}
+
+// readCopies leaves out what a coordinator has written since the partition was read.
+func (w *world) readCopies(where checker.Partition, into *checker.Remains) {
+	into.Copies = map[int32]checker.Copy{}
+	for _, id := range w.newest.TopicNamed(where.Topic).Partition(where.Index).Replicas {
+		stored, err := w.machine(id).readCopy(where, batch.Offset(into.End))
+		if err != nil {
+			w.result.About = where
+			w.fail("broken: %s. %v: the copy on %v cannot be read: %v", checker.LogsAgree, where, id, err)
+		}
+		into.Copies[int32(id)] = stored
+	}
+}
+
+// folderOf returns "" if the machine has none for the partition.
+func (m *machine) folderOf(where checker.Partition) string {
+	parent := filepath.Join(dataDir, "partitions")
+	names, _ := m.disk.ReadDir(parent)
+	at := slices.IndexFunc(names, func(name string) bool {
+		return strings.HasPrefix(name, fmt.Sprintf("%s-%d.", where.Topic, where.Index))
+	})
+	if at < 0 {
+		return ""
+	}
+	return filepath.Join(parent, names[at])
+}
+
+func (m *machine) readCopy(where checker.Partition, limit batch.Offset) (checker.Copy, error) {
+	opened, err := log.Open(log.Options{
+		Files: disk.NewCache(m.disk, 16), Dir: m.folderOf(where), BootID: m.bootID(),
+		Settings: m.settings().Topic(m.newest.TopicNamed(where.Topic).Configs),
+	}, m.Now())
+	if err != nil {
+		return checker.Copy{}, err
+	}
+	defer opened.Abandon()
+	stored := checker.Copy{Start: checker.Offset(opened.StartOffset()), End: checker.Offset(min(opened.EndOffset(), limit))}
+	for next := opened.Origin().Base; next < batch.Offset(stored.End) && err == nil; {
+		var region log.Region
+		if region, err = opened.Read(next, opened.EndOffset(), 1<<20); err == nil {
+			next, err = region.EndOffset(), m.decode(region, nil, func(record checker.Record, _ *batch.Header, _ bool) {
+				stored.Records = append(stored.Records, record)
+			})
+		}
+	}
+	return stored, err
+}

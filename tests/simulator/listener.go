@@ -1,0 +1,53 @@
+package simulator
+
+import (
+	"context"
+	"log/slog"
+	"strings"
+)
+
+// listener is a broker's log. It counts the decisions, and fails the run for what no
+// fault explains.
+type listener struct{ *run }
+
+// counted names the kinds of decision that a run counts.
+var counted = map[string]string{
+	"election": "elections", "truncation": "truncations", "isr": "ISR changes", "duplicate": "dropped duplicates",
+	"controller": "controllers elected", "commit-rule": "commit rules adopted", "offline": "partitions offline",
+	"compaction": "compactions", "deletion": "deletions", "reset": "replicas reset", "damage": "damaged logs found",
+	"rebalance": "rebalances", "restart": "actors restarted", "transaction-aborted": "transactions aborted by their coordinator",
+}
+
+func (l *listener) Enabled(context.Context, slog.Level) bool { return true }
+
+// WithAttrs is called only for raft's chatter.
+func (*listener) WithAttrs([]slog.Attr) slog.Handler { return slog.DiscardHandler }
+
+func (l *listener) WithGroup(string) slog.Handler { return l }
+
+func (l *listener) Handle(_ context.Context, record slog.Record) error {
+	if l.process.Dead() {
+		return nil
+	}
+	labels := map[string]string{}
+	record.Attrs(func(attr slog.Attr) bool {
+		labels[attr.Key] = attr.Value.String()
+		return true
+	})
+	kind, _, _ := strings.Cut(record.Message, ":")
+	cause := labels["cause"]
+	l.sign(record.Message, int(l.id))
+	l.tell(aboutOf(labels), kind == "retry" || kind == "duplicate", "%v: %s (%s)", l.id, record.Message, cause)
+	if name := counted[kind]; name != "" {
+		l.count(name)
+	}
+	switch asked := strings.Contains(cause, "crash requested"); {
+	case strings.HasSuffix(kind, "panicked") && !asked:
+		l.fail("%v: %s panicked: %s\n%s", l.id, labels["actor"], cause, labels["stack"])
+	case (kind == "restart" || kind == "stop") && !asked && !l.troubled:
+		l.fail("%v: %s: %s", l.id, record.Message, cause)
+	case kind == "election" || kind == "isr" || kind == "truncation" || kind == "commit-rule" || kind == "reset":
+		l.considerAmbush(labels["topic"], labels["partition"])
+	}
+	return nil
+}

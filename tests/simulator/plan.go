@@ -1,0 +1,159 @@
+package simulator
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/troupe/troupe/actors/actorstest"
+	"github.com/troupe/troupe/coordinator/group"
+	"github.com/troupe/troupe/coordinator/transaction"
+	"github.com/troupe/troupe/partitions/config"
+	"github.com/troupe/troupe/tests/checker"
+)
+
+// The topics that a plan may have.
+const (
+	// events has idempotent and plain producers, and feeds the pipeline.
+	events = "events"
+	// recent loses its oldest records, to retention and to DeleteRecords.
+	recent = "recent"
+	// table is compacted.
+	table = "table"
+	// ledger is written in transactions, and results by the pipeline.
+	ledger  = "ledger"
+	results = "results"
+	// reckless allows unclean elections.
+	reckless = "reckless"
+)
+
+// plan is what a seed has chosen. Each has only some of the workloads and faults,
+// since a run with all of them would seldom get far with any one.
+type plan struct {
+	rule              config.CommitRule
+	brokers, replicas int
+	// minimums are the values that min.insync.replicas may take. It starts with the first.
+	minimums []int
+	// flushes means flush.messages=1, which promises to survive any loss of power.
+	flushes  bool
+	settings map[string]string
+	topics   []topicPlan
+
+	commits, transactions, pipeline bool
+	// pace is the most that a client rests between two requests.
+	pace time.Duration
+
+	duration time.Duration
+	weather  weather
+	faults   []*fault
+	// faultGap is the most time between two faults, and ambush the chance that a decision draws one more.
+	faultGap time.Duration
+	ambush   float64
+	// sluggish is the chance that an actor is kept from its next message for some milliseconds.
+	sluggish float64
+}
+
+type topicPlan struct {
+	name       string
+	partitions int32
+	configs    map[string]string
+	excuses    checker.Topic
+}
+
+func drawPlan(s *actorstest.Scheduler, rule config.CommitRule) plan {
+	p := plan{
+		rule: rule, brokers: pick(s, 3, 3, 3, 4, 5, 5), replicas: 3, minimums: pick(s, []int{2}, []int{2}, []int{2}, []int{2, 3}, []int{2, 1}),
+		flushes: s.Chance(0.2), pace: pick[time.Duration](s, 20, 60, 200) * time.Millisecond, duration: 5 * time.Second,
+		faultGap: pick[time.Duration](s, 100, 300, 1000) * time.Millisecond, ambush: pick(s, 0, 0.3, 0.7), sluggish: pick(s, 0, 0, 0.002, 0.02),
+		weather: pick(s, weather{}, weather{loss: 0.01, repeats: 0.02, delays: 0.02}, weather{loss: 0.08, repeats: 0.1, delays: 0.1}),
+	}
+	if p.brokers == 5 && s.Chance(0.4) {
+		p.replicas, p.minimums = 5, pick(s, []int{3}, []int{3, 2, 4}, []int{2})
+	}
+	for len(p.faults) < 2 {
+		p.faults = slices.DeleteFunc(slices.Clone(faults), func(f *fault) bool { return !s.Chance(f.share) })
+	}
+	p.drawTopics(s)
+	p.settings = map[string]string{
+		"troupe.commit.rule": string(rule), "min.insync.replicas": strconv.Itoa(p.minimums[0]),
+		"broker.session.timeout.ms": pick(s, "400", "1000"), "replica.lag.time.max.ms": pick(s, "150", "600", "30000"),
+		"auto.leader.rebalance.enable": pick(s, "true", "false"), "leader.imbalance.check.interval.seconds": "1",
+		"replica.high.watermark.checkpoint.interval.ms": pick(s, "100", "5000"), "log.index.interval.bytes": pick(s, "100", "4096"),
+		"log.retention.check.interval.ms": "300", "log.cleaner.backoff.ms": "500", "log.cleaner.dedupe.buffer.size": "16384",
+		"log.cleaner.delete.retention.ms": pick(s, "0", "500", "86400000"), "log.segment.delete.delay.ms": pick(s, "0", "1000"),
+		"group.min.session.timeout.ms": "100", "group.initial.rebalance.delay.ms": "0", "group.consumer.assignment.interval.ms": "0",
+		"group.consumer.min.session.timeout.ms": "1000", "group.consumer.session.timeout.ms": "1000",
+		"group.consumer.min.heartbeat.interval.ms": "100", "group.consumer.heartbeat.interval.ms": "100",
+	}
+	if p.flushes {
+		p.settings["log.flush.interval.messages"] = "1"
+	}
+	return p
+}
+
+func (p *plan) drawTopics(s *actorstest.Scheduler) {
+	add := func(name string, partitions int32, excuses checker.Topic, configs map[string]string) {
+		all := map[string]string{"internal.segment.bytes": pick(s, "600", "3000", "1000000")}
+		if excuses.Compacted {
+			all["internal.segment.bytes"], all["cleanup.policy"], all["min.cleanable.dirty.ratio"] = pick(s, "800", "3000"), "compact", "0.1"
+		}
+		maps.Copy(all, configs)
+		p.topics = append(p.topics, topicPlan{name, partitions, all, excuses})
+	}
+	add(events, pick[int32](s, 1, 2), checker.Topic{}, nil)
+	if s.Chance(0.2) {
+		add(recent, 1, checker.Topic{Expires: true}, map[string]string{"internal.segment.bytes": "600", "retention.bytes": pick(s, "-1", "1500")})
+	}
+	if s.Chance(0.25) {
+		add(table, 1, checker.Topic{Compacted: true}, nil)
+	}
+	if s.Chance(0.1) {
+		add(reckless, 1, checker.Topic{Lossy: true}, map[string]string{"unclean.leader.election.enable": "true", "min.insync.replicas": pick(s, "1", "2")})
+	}
+	p.commits, p.transactions, p.pipeline = s.Chance(0.2), s.Chance(0.25), s.Chance(0.2)
+	if p.transactions {
+		add(ledger, 2, checker.Topic{}, nil)
+	}
+	if p.pipeline {
+		add(results, 1, checker.Topic{}, nil)
+	}
+	if p.commits || p.transactions || p.pipeline {
+		add(group.Topic, 1, checker.Topic{Compacted: true}, nil)
+	}
+	if p.transactions || p.pipeline {
+		add(transaction.Topic, pick[int32](s, 1, 2), checker.Topic{Compacted: true}, nil)
+	}
+}
+
+func (p *plan) has(topic string) bool {
+	return slices.ContainsFunc(p.topics, func(t topicPlan) bool { return t.name == topic })
+}
+
+// losses is how many brokers may lack data at once. A committed record is on
+// min.insync.replicas of them, and the metadata on a majority.
+func (p *plan) losses() int { return min(slices.Min(p.minimums)-1, (p.brokers-1)/2) }
+
+func (p *plan) newHistory() *checker.History {
+	history := &checker.History{Topics: map[string]checker.Topic{}}
+	for _, topic := range p.topics {
+		history.Topics[topic.name] = topic.excuses
+	}
+	if p.pipeline {
+		history.Pipelines = []checker.Pipeline{{Group: pipelineGroup, From: events, To: results}}
+	}
+	return history
+}
+
+func (p *plan) String() string {
+	var topics, faults []string
+	for _, topic := range p.topics {
+		topics = append(topics, topic.name)
+	}
+	for _, f := range p.faults {
+		faults = append(faults, f.name)
+	}
+	return fmt.Sprintf("rule=%s brokers=%d replicas=%d min.insync.replicas=%v flushes=%t topics=%v network=%+v faults=%q",
+		p.rule, p.brokers, p.replicas, p.minimums, p.flushes, topics, p.weather, faults)
+}

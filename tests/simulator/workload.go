@@ -1,0 +1,76 @@
+package simulator
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/troupe/troupe/coordinator/controller"
+	"github.com/troupe/troupe/coordinator/group"
+	"github.com/troupe/troupe/coordinator/transaction"
+	"github.com/troupe/troupe/internal/broker"
+	"github.com/troupe/troupe/partitions/catalog"
+	"github.com/troupe/troupe/tests/checker"
+)
+
+func (c *client) awaitBrokers() {
+	for slices.ContainsFunc(c.machines, func(m *machine) bool { return !m.serving() || m.run.leaving }) {
+		c.sleep(20 * time.Millisecond)
+	}
+}
+
+func (w *world) createTopics(c *client) {
+	c.awaitBrokers()
+	for _, topic := range w.plan.topics {
+		command := controller.Command{CreateTopic: &controller.CreateTopic{
+			Seed: catalog.NewTopicID(), Name: topic.name, Partitions: topic.partitions, ReplicationFactor: int16(w.plan.replicas), Configs: topic.configs,
+		}}
+		_, err := persist(c, func() (controller.Outcome, error) {
+			return call(c, 1, func(core *broker.Core, reply func(controller.Outcome, error)) {
+				core.Controller.Submit(command, c.Now().Add(time.Second), func(outcome controller.Outcome) { reply(outcome, outcome.Err) })
+			})
+		})
+		if err != nil {
+			w.fail("cannot create %s: %v", topic.name, err)
+		}
+	}
+}
+
+func isInternal(topic string) bool { return topic == group.Topic || topic == transaction.Topic }
+
+func (w *world) startWorkload() {
+	for _, topic := range w.plan.topics {
+		if isInternal(topic.name) {
+			continue
+		}
+		for index := range topic.partitions {
+			where := checker.Partition{Topic: topic.name, Index: index}
+			w.spawn("reader of "+where.String(), func(c *client) { c.consume(where) })
+			if topic.name != ledger && topic.name != results {
+				w.spawn(fmt.Sprintf("%s%d", topic.name, index), func(c *client) { c.produceInOrder(where) })
+			}
+		}
+	}
+	w.spawn("plain", func(c *client) { c.producePlainly(events) })
+	if w.plan.has(recent) {
+		w.spawn("janitor", func(c *client) { c.deleteRecords(checker.Partition{Topic: recent}) })
+	}
+	if w.plan.commits {
+		w.groups = append(w.groups, committerGroup)
+		w.spawn("committer", (*client).commitOffsets)
+	}
+	if w.plan.transactions {
+		// With one id between them, each fences the other.
+		for i, id := range []string{"teller", pick(w.Scheduler, "clerk", "clerk", "teller")} {
+			w.groups = append(w.groups, fmt.Sprintf("%s%d", id, i))
+			w.spawn(fmt.Sprintf("%s%d", id, i), func(c *client) { newTransactor(c, id).transact() })
+		}
+	}
+	if w.plan.pipeline {
+		w.groups = append(w.groups, pipelineGroup)
+		classic := w.Chance(0.5)
+		for i := range 2 {
+			w.spawn(fmt.Sprintf("worker%d", i), func(c *client) { newWorker(c, classic).work() })
+		}
+	}
+}
