@@ -1,6 +1,7 @@
 package actors
 
 import (
+	"log/slog"
 	"math/rand/v2"
 	"sync"
 	"time"
@@ -19,6 +20,8 @@ type Host interface {
 	Go(job func())
 	// Await blocks the caller, and nobody else, until done is closed.
 	Await(done <-chan struct{})
+	// Protoactor returns the system in which actors are registered, each under a name of its own.
+	Protoactor() *actor.ActorSystem
 	// NewMailbox makes an actor's mailbox, which tells watcher of each message that it has passed on.
 	NewMailbox(watcher actor.MailboxMiddleware) actor.Mailbox
 }
@@ -39,6 +42,11 @@ func (goroutines) Random() uint64 { return rand.Uint64() }
 func (goroutines) Go(job func()) { go job() }
 
 func (goroutines) Await(done <-chan struct{}) { <-done }
+
+func (goroutines) Protoactor() *actor.ActorSystem {
+	// We log failures ourselves, with their stacks.
+	return actor.NewActorSystem(actor.WithLoggerFactory(func(*actor.ActorSystem) *slog.Logger { return slog.New(slog.DiscardHandler) }))
+}
 
 func (goroutines) NewMailbox(watcher actor.MailboxMiddleware) actor.Mailbox {
 	return actor.UnboundedLockfree(watcher)()

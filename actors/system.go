@@ -25,10 +25,8 @@ type System struct {
 
 // NewSystem returns an empty tree. Its owner stops the actors that it spawns.
 func NewSystem(host Host, logger *slog.Logger, tracer *bus.Tracer) *System {
-	// We log failures ourselves, with their stacks.
-	quiet := actor.WithLoggerFactory(func(*actor.ActorSystem) *slog.Logger { return slog.New(slog.DiscardHandler) })
 	return &System{
-		Host: host, proto: actor.NewActorSystem(quiet), supervisor: &supervisor{tracer: tracer},
+		Host: host, proto: host.Protoactor(), supervisor: &supervisor{tracer: tracer},
 		logger: logger, live: map[*Ref]uint64{},
 	}
 }

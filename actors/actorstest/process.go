@@ -79,6 +79,9 @@ func (p *Process) Await(done <-chan struct{}) {
 	}
 }
 
+// Protoactor implements actors.Host.
+func (p *Process) Protoactor() *actor.ActorSystem { return p.protoactor }
+
 // NewMailbox implements actors.Host.
 func (p *Process) NewMailbox(watcher actor.MailboxMiddleware) actor.Mailbox {
 	return &mailbox{process: p, watcher: watcher}

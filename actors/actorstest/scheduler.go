@@ -8,6 +8,10 @@ import (
 	"container/heap"
 	"math/rand/v2"
 	"time"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/troupe/troupe/actors"
 )
 
 // Scheduler holds all that is to happen, in every process and outside them.
@@ -18,6 +22,8 @@ type Scheduler struct {
 	queue   queue
 	// added breaks ties, so that what is due at one instant happens in the order of asking.
 	added uint64
+	// protoactor serves every process, since making one takes longer than many a run.
+	protoactor *actor.ActorSystem
 }
 
 type event struct {
@@ -33,7 +39,7 @@ type event struct {
 
 // NewScheduler returns a scheduler with nothing to do, whose clock shows origin.
 func NewScheduler(seed uint64, origin time.Time) *Scheduler {
-	return &Scheduler{Rand: rand.New(rand.NewPCG(seed, 1)), origin: origin}
+	return &Scheduler{Rand: rand.New(rand.NewPCG(seed, 1)), origin: origin, protoactor: actors.Goroutines.Protoactor()}
 }
 
 // Now returns the made-up time.

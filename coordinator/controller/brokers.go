@@ -112,6 +112,8 @@ func (r *round) register(command *Register) error {
 	case (len(command.Earlier) > 0 || old.RaftID == broker.RaftID) && !slices.Contains(command.Earlier, old.Incarnation):
 		// This also stops a late copy from an earlier run, which would end the current one.
 		return refusal.New(kerr.StaleBrokerEpoch, "the data directory is older than the last registration of %v", broker.ID)
+	case old.RaftID != broker.RaftID && old.Epoch != command.Replaces:
+		return refusal.New(kerr.InvalidUpdateVersion, "%v is registered with another data directory, in broker epoch %d", broker.ID, old.Epoch)
 	case old.RaftID != broker.RaftID:
 		lostData, cause = true, "it started with a new or restored data directory"
 	case lostData:

@@ -119,3 +119,17 @@ func TestProducerBlocksNeverOverlapWithinARoundOrAcrossControllers(t *testing.T)
 		require.EqualValues(t, i*ProducerBlockSize, outcome.FirstProducerID)
 	}
 }
+
+func TestLateRegistrationFromADiskThatWasWipedAgainIsRefused(t *testing.T) {
+	c := newCluster(t, 3)
+	late := c.registration(3)
+	wiped(late)
+	require.NoError(t, c.do(Command{Register: late}).Err)
+	c.start(3, func(command *Register) { command.Broker.RaftID, command.Earlier = command.Broker.RaftID^2, nil })
+	current := *c.catalog.Broker(3)
+
+	outcome := c.do(Command{Register: late})
+	require.ErrorIs(t, outcome.Err, kerr.InvalidUpdateVersion)
+	require.Equal(t, current.Epoch, outcome.Registered)
+	require.Equal(t, current, *c.catalog.Broker(3))
+}

@@ -62,8 +62,11 @@ type Register struct {
 	// Earlier lists the incarnations that the data directory may have
 	// registered under last. If the catalog's is not among them, the directory
 	// is an old copy.
-	Earlier         []catalog.Incarnation `cbor:"2,keyasint,omitempty"`
-	MayHaveLostData bool                  `cbor:"3,keyasint,omitempty"`
+	Earlier []catalog.Incarnation `cbor:"2,keyasint,omitempty"`
+	// Replaces is the registration that a new data directory takes over from. A late
+	// copy of the command from a disk that has been wiped since names an earlier one.
+	Replaces        catalog.BrokerEpoch `cbor:"6,keyasint,omitempty"`
+	MayHaveLostData bool                `cbor:"3,keyasint,omitempty"`
 	// These become the cluster's defaults.
 	MinInSyncReplicas int               `cbor:"4,keyasint"`
 	CommitRule        config.CommitRule `cbor:"5,keyasint,omitempty"`
@@ -81,6 +84,8 @@ type Outcome struct {
 	Topic             catalog.TopicID `cbor:"5,keyasint,omitzero"`
 	Partitions        int32           `cbor:"2,keyasint,omitempty"`
 	ReplicationFactor int16           `cbor:"3,keyasint,omitempty"`
+	// Registered comes with the refusal of a Register that does not name it in Replaces.
+	Registered catalog.BrokerEpoch `cbor:"6,keyasint,omitempty"`
 	// FirstProducerID answers AllocateProducers.
 	FirstProducerID batch.ProducerID `cbor:"4,keyasint,omitempty"`
 }

@@ -104,7 +104,7 @@ func (c *cluster) registration(n id) *Register {
 		MinInSyncReplicas: c.settings.Topic(nil).MinInSyncReplicas, CommitRule: c.settings.Topic(nil).CommitRule,
 	}
 	if old := c.catalog.Broker(n); old != nil {
-		command.Broker.RaftID, command.Earlier = old.RaftID, []catalog.Incarnation{old.Incarnation}
+		command.Broker.RaftID, command.Earlier, command.Replaces = old.RaftID, []catalog.Incarnation{old.Incarnation}, old.Epoch
 	}
 	return command
 }

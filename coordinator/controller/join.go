@@ -63,6 +63,8 @@ type (
 		cause error
 		// final means that trying again is of no use.
 		final bool
+		// replaces is set if the registration need only name it.
+		replaces catalog.BrokerEpoch
 	}
 )
 
@@ -235,7 +237,7 @@ func (j *joiner) register() error {
 		return err
 	}
 	service, running, self := j.Service, j.identity, j.ctx.Self()
-	obstruct := func(cause error) { self.Send(setback{incarnation, cause, true}) }
+	obstruct := func(cause error) { self.Send(setback{of: incarnation, cause: cause, final: true}) }
 	j.seated.Store(false)
 	j.actor.Store(j.System.Spawn(actors.Spec{
 		Name: ActorName,
@@ -255,9 +257,9 @@ func (j *joiner) submit() {
 	self, incarnation := j.ctx.Self(), j.registration.Broker.Incarnation
 	j.Submit(Command{Register: j.registration}, j.ctx.Now().Add(registerPatience), func(outcome Outcome) {
 		if errors.Is(outcome.Err, kerr.StaleBrokerEpoch) {
-			self.Send(setback{incarnation, errOutdated, true})
+			self.Send(setback{of: incarnation, cause: errOutdated, final: true})
 		} else if outcome.Err != nil {
-			self.Send(setback{incarnation, outcome.Err, false})
+			self.Send(setback{of: incarnation, cause: outcome.Err, replaces: outcome.Registered})
 		}
 	})
 }
@@ -265,6 +267,11 @@ func (j *joiner) submit() {
 func (j *joiner) recover(from setback) error {
 	switch {
 	case from.of != j.registration.Broker.Incarnation:
+		return nil
+	case from.replaces != 0:
+		j.registration = new(*j.registration) // The last one may still be read.
+		j.registration.Replaces = from.replaces
+		j.submit()
 		return nil
 	case !from.final:
 		j.ctx.After(tickInterval, consultDue{})

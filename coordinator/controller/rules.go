@@ -83,7 +83,9 @@ func (r *round) execute(command Command) (outcome Outcome) {
 		cluster.NextProducerID += ProducerBlockSize
 		r.draft.SetCluster(cluster)
 	case command.Register != nil:
-		outcome.Err = r.register(command.Register)
+		if outcome.Err = r.register(command.Register); outcome.Err != nil {
+			outcome.Registered = r.draft.Broker(command.Register.Broker.ID).Epoch
+		}
 	case command.Petition != nil:
 		outcome.Err = r.hear(command.Petition)
 	default:

@@ -17,7 +17,7 @@ import (
 // audit fills in the ending as the cluster comes to rest. If that takes too long, what
 // is left unfilled tells the checker which partition did not.
 func (w *world) audit(c *client, ending *checker.Ending) {
-	c.sleep(2 * maxLateness) // Requests that are still on their way may change the logs.
+	c.sleep(w.lastRequest - w.Elapsed()) // Requests that are still on their way may change the logs.
 	c.awaitBrokers()
 	ending.Partitions = map[checker.Partition]*checker.Remains{}
 	var partitions []checker.Partition
@@ -45,7 +45,13 @@ func (w *world) audit(c *client, ending *checker.Ending) {
 	}
 	ending.Offsets = offsets
 
-	c.sleep(100 * time.Millisecond) // Under the quorum rule a follower may be a push behind.
+	for _, where := range partitions {
+		remains := ending.Partitions[where]
+		for remains.Serves = false; !w.copied(where, batch.Offset(remains.End)); {
+			c.sleep(20 * time.Millisecond)
+		}
+		remains.Serves = true
+	}
 	for _, m := range w.machines {
 		m.kill()
 	}
@@ -65,6 +71,16 @@ func (c *client) serves(where checker.Partition) bool {
 	}
 	_, err := c.deliver(c.pack(checker.Write{Partition: where, Durable: true}, 1))
 	return err == nil
+}
+
+// copied reports whether every follower has the log up to end. Under the quorum rule
+// being in sync does not say so.
+func (w *world) copied(where checker.Partition, end batch.Offset) bool {
+	partition := w.newest.TopicNamed(where.Topic).Partition(where.Index)
+	return !slices.ContainsFunc(partition.Replicas, func(id catalog.BrokerID) bool {
+		run := w.machine(id).run
+		return id != partition.Leader && (run == nil || run.stored[partition.ID] < end)
+	})
 }
 
 // readWhole reads both isolation levels at once, since compaction goes on meanwhile.

@@ -139,6 +139,7 @@ func send[T any](c *client, to catalog.BrokerID, handle handler[T]) *answer[T] {
 	if conn.free = max(conn.free, c.Elapsed()+c.network.latency()); c.Chance(weather.delays / 2) {
 		conn.free += c.network.lateness()
 	}
+	c.lastRequest = max(c.lastRequest, conn.free)
 	run.process.AfterFunc(conn.free-c.Elapsed(), func() {
 		if !run.node.joined {
 			return // It is stopping, and has closed its gateway.

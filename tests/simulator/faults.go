@@ -282,6 +282,7 @@ func (t target) crashActor() string {
 	if actor == nil {
 		return ""
 	}
+	t.run.crashed = true
 	actor.Crash()
 	return "in " + actor.Name()
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/troupe/troupe/actors/actorstest"
 	"github.com/troupe/troupe/internal/broker"
+	"github.com/troupe/troupe/partitions/batch"
 	"github.com/troupe/troupe/partitions/catalog"
 	"github.com/troupe/troupe/partitions/config"
 	"github.com/troupe/troupe/partitions/disk/disktest"
@@ -51,6 +52,10 @@ type run struct {
 	// epoch is 0 until the broker serves.
 	epoch   catalog.BrokerEpoch
 	leaving bool
+	// crashed means that an actor has been, and so may be away when the broker stops.
+	crashed bool
+	// stored is how much of each partition it has last acknowledged to a leader.
+	stored map[catalog.PartitionID]batch.Offset
 	// fuse, if set, ends the process in the middle of a step, after so many more changes to its disk.
 	fuse *fuse
 }
@@ -88,7 +93,7 @@ func (m *machine) start() {
 		return
 	}
 	m.note("", "%v starts", m.id)
-	r := &run{machine: m, process: m.NewProcess()}
+	r := &run{machine: m, process: m.NewProcess(), stored: map[catalog.PartitionID]batch.Offset{}}
 	r.logger = slog.New(&listener{r})
 	r.node = newNode(r)
 	if promptly := r.process.Lag; m.plan.sluggish > 0 {
@@ -115,8 +120,12 @@ func (m *machine) start() {
 		return
 	}
 	r.core.Controller.Applied().Follow(func() {
-		if applied := r.core.Controller.Applied().Current(); applied.Version > m.newest.Version {
+		applied := r.core.Controller.Applied().Current()
+		if applied.Version > m.newest.Version {
 			m.newest = applied
+		}
+		if r.epoch != 0 && r.core.Controller.Replaced(applied, r.epoch) != nil {
+			m.fail("%v was replaced by a run of its own that had ended", m.id)
 		}
 	})
 	r.core.Controller.Join(func(epoch catalog.BrokerEpoch, err error) {
@@ -195,7 +204,7 @@ func (r *run) stop(then func()) {
 	r.core.Controller.Leave(func() {
 		r.process.AfterFunc(0, func() {
 			r.network.change(func() { r.node.joined = false })
-			if err := r.core.Close(); err != nil && !r.troubled && !r.process.Dead() {
+			if err := r.core.Close(); err != nil && !r.troubled && !r.crashed && !r.process.Dead() {
 				r.fail("%v cannot stop cleanly: %v", r.id, err)
 			}
 			if !r.process.Dead() {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/troupe/troupe/bus"
 	"github.com/troupe/troupe/partitions/catalog"
+	"github.com/troupe/troupe/partitions/replica"
 )
 
 // weather is the chance that any one message is lost, comes twice, or comes late.
@@ -50,10 +51,8 @@ func (n *network) latency() time.Duration { return n.Between(50*time.Microsecond
 
 // lateness is long enough for a message to outlive a few epochs.
 func (n *network) lateness() time.Duration {
-	return n.Between(0, pick(n.Scheduler, 5*time.Millisecond, 100*time.Millisecond, maxLateness))
+	return n.Between(0, pick(n.Scheduler, 5*time.Millisecond, 100*time.Millisecond, 1500*time.Millisecond))
 }
-
-const maxLateness = 1500 * time.Millisecond
 
 // change makes a change to who can hear whom, having noted who could until now.
 func (n *network) change(do func()) {
@@ -179,6 +178,9 @@ func (n *node) Ask(id bus.NodeID, patience time.Duration, reply func(bus.Presenc
 func (n *node) Send(to bus.NodeID, message bus.Message) { n.SendBytes(to, "", message, nil) }
 
 func (n *node) SendBytes(to bus.NodeID, _ bus.Stream, message bus.Message, body []byte) {
+	if ack, ok := message.(*replica.Ack); ok {
+		n.stored[ack.Partition] = ack.End
+	}
 	if _, known := n.contacts[to]; (known || to == n.id) && n.joined && !n.process.Dead() {
 		n.network.carry(n.id, to, message, body)
 	}

@@ -3,6 +3,7 @@ package simulator
 import (
 	"flag"
 	"fmt"
+	"runtime/debug"
 	"strings"
 	"testing"
 
@@ -21,6 +22,9 @@ var (
 
 // enoughForEveryKind is a number of seeds in which everything is expected to happen.
 const enoughForEveryKind = 100
+
+// A run allocates much and keeps little.
+func init() { debug.SetGCPercent(800) }
 
 func TestSeeds(t *testing.T) {
 	for _, rule := range []config.CommitRule{config.ISRRule, config.QuorumRule} {

@@ -59,6 +59,8 @@ type world struct {
 	// newest is the latest catalog that any broker has applied.
 	newest  *catalog.Catalog
 	clients []*client
+	// lastRequest is when the last that clients have sent will arrive.
+	lastRequest time.Duration
 	// groups are those whose offsets the clients commit.
 	groups []string
 	// stamped names each record by its timestamp, and drawn has the producer ids given out.
