@@ -11,9 +11,9 @@ import (
 // These are the kinds that this release traces. A test holds them to the source.
 var (
 	decisionKinds = strings.Fields(`
-		ballot commit-rule compaction config controller coordinator damage deletion duplicate election fence founding group-deleted
+		ballot commit-rule compaction config controller coordinator damage data-loss deletion duplicate election fence founding group-deleted
 		group-empty group-stable isr member-dropped offline offsets-deleted preferred-leaders quorum rebalance
-		registration rejoin reset restart retry static-rejoin stop topic-altered topic-created topic-deleted
+		registration rejoin repair reset restart retry static-rejoin stop topic-altered topic-created topic-deleted
 		transaction-aborted transactional-id-expired truncation unfence
 	`)
 	messageKinds = strings.Fields(`

@@ -109,7 +109,7 @@ func (l *loader[R, S]) readOn(err error) {
 	}
 	l.shard.Replicas.Send(&replica.Fetch{
 		Partition: l.shard.partition, CurrentLeaderEpoch: l.shard.epoch, LastFetchedEpoch: batch.NoLeaderEpoch,
-		Offset: l.next, MaxBytes: readBytes, Reply: replyTo[replica.Fetched](l.ctx.Self()),
+		Offset: l.next, MaxBytes: readBytes, Verified: true, Reply: replyTo[replica.Fetched](l.ctx.Self()),
 	})
 }
 

@@ -38,6 +38,15 @@ func build(records []Record, producer Producer, flags int16, now Timestamp) Batc
 	return built
 }
 
+// StandIn makes a batch that takes up the offsets in [from, to), and holds no record.
+func StandIn(from, to Offset, epoch LeaderEpoch) Batch {
+	empty := build(nil, NoProducer, 0, NoTimestamp)
+	binary.BigEndian.PutUint32(empty[lastOffsetDeltaAt:], uint32(to-from-1))
+	empty.seal()
+	empty.Assign(from, epoch)
+	return empty
+}
+
 func appendField(dst, field []byte) []byte {
 	if field == nil {
 		return binary.AppendVarint(dst, -1)

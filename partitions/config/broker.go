@@ -68,6 +68,9 @@ func (b *Broker) resolve() {
 	b.CleanerBackoff = duration(b.value("log.cleaner.backoff.ms"), time.Millisecond)
 	b.CleanerKeyBytes = number(b.value("log.cleaner.dedupe.buffer.size"))
 
+	b.ScrubRate = number(b.value("troupe.scrub.bytes.per.second"))
+	b.ScrubInterval = duration(b.value("troupe.scrub.interval.ms"), time.Millisecond)
+
 	b.SocketRequestMaxBytes = int(number(b.value("socket.request.max.bytes")))
 	b.FetchMaxBytes = int(number(b.value("fetch.max.bytes")))
 	b.ConnectionsMaxIdle = duration(b.value("connections.max.idle.ms"), time.Millisecond)

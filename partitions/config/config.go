@@ -80,6 +80,9 @@ type Broker struct {
 	CleanerBackoff         time.Duration
 	CleanerKeyBytes        int64
 
+	ScrubRate     int64 // in bytes a second, or 0 for no scrub
+	ScrubInterval time.Duration
+
 	SocketRequestMaxBytes int
 	FetchMaxBytes         int
 	ConnectionsMaxIdle    time.Duration // always positive; the longest Duration means never

@@ -169,4 +169,9 @@ var brokerSettings = []setting{
 		doc: "How often every compacted log is considered for cleaning; one that rolls a segment is considered at once."},
 	{name: "log.cleaner.dedupe.buffer.size", rule: longFrom(1024), fallback: "134217728",
 		doc: "The most memory in which the cleaner keeps keys; a log with more of them takes several passes."},
+
+	{name: "troupe.scrub.bytes.per.second", rule: longFrom(0), fallback: "8388608",
+		doc: "How fast a broker reads its logs again to look for damage; 0 turns that off."},
+	{name: "troupe.scrub.interval.ms", rule: longFrom(1), fallback: "86400000",
+		doc: "How often each log is queued to be read again."},
 }

@@ -78,6 +78,16 @@ func ReadFile(files FS, path string) ([]byte, error) {
 	return data, nil
 }
 
+// FileSize returns the size of the file that a path now leads to.
+func FileSize(files FS, path string) (int64, error) {
+	file, err := files.Open(path)
+	if err != nil {
+		return 0, err
+	}
+	size, err := file.Size()
+	return size, errors.Join(err, file.Close())
+}
+
 // WriteAtomic replaces a file, so that a reader or a killed process finds the
 // old content or the new. With sync that also holds when power is lost, and the
 // new content is durable on return. Without it, a loss of power may leave the

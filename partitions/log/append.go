@@ -32,6 +32,7 @@ func (l *Log) AppendReplicated(run []byte, source Gaps, now time.Time) error {
 	if l.MissesTombstones(source) {
 		return fmt.Errorf("%w: tombstones below offset %d are gone, and the log ends at %d", ErrInvalidRun, source.Purged, l.EndOffset())
 	}
+	run = trimStandIn(run, l.EndOffset())
 	if err := checkRun(run, l.EndOffset(), l.lastRecordsEpoch(), source); err != nil {
 		// The cause is flattened: its Kafka code was not earned by any client.
 		return fmt.Errorf("%w: %s", ErrInvalidRun, err.Error())

@@ -64,7 +64,7 @@ func (l *Log) CleaningCause(limits CleanLimits, now time.Time) string {
 }
 
 func (l *Log) chooseSegments(limits CleanLimits, now batch.Timestamp) (chosen []*segment, cause string) {
-	if !l.settings.Compact || l.failure != nil || l.cleanJob != nil {
+	if !l.settings.Compact || l.failure != nil || l.cleanJob != nil || len(l.Holes()) > 0 {
 		return nil, ""
 	}
 	cleanable := l.sealedBelow(l.CleanableEnd(limits.Committed))

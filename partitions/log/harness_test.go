@@ -37,6 +37,7 @@ type harness struct {
 	dir      string
 	settings *config.Topic
 	boots    int
+	lastCopy bool
 	now      time.Time
 	epoch    batch.LeaderEpoch
 }
@@ -72,7 +73,7 @@ func onBoth(t *testing.T, test func(t *testing.T, h *harness)) {
 }
 
 func (h *harness) tryOpen() (*Log, error) {
-	return Open(Options{Files: h.cache, Dir: h.dir, Settings: h.settings, BootID: fmt.Sprint("boot ", h.boots)}, h.now)
+	return Open(Options{Files: h.cache, Dir: h.dir, Settings: h.settings, BootID: fmt.Sprint("boot ", h.boots), LastCopy: h.lastCopy}, h.now)
 }
 
 func (h *harness) open() {
@@ -119,7 +120,7 @@ func atEveryStep(t *testing.T, prepare func(*harness), change func(*harness) err
 			h.memory.SetFault(nil)
 			if ending <= 1 {
 				h.open()
-				require.Empty(h.t, h.Recovery().Damage)
+				require.True(h.t, h.lastCopy || h.Recovery().Damage == "", h.Recovery().Damage)
 			}
 			if ending >= 1 {
 				h.Abandon()

@@ -19,6 +19,7 @@
 package log
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -37,6 +38,9 @@ type Options struct {
 	Dir      string
 	Settings *config.Topic
 	BootID   string // as from disk.BootID; "" if unknown
+	// LastCopy has recovery keep the sound batches that follow damage, at the price of
+	// a Hole. Otherwise they are cut off, to be copied again.
+	LastCopy bool
 }
 
 // Log is the stored records of one replica.
@@ -53,6 +57,7 @@ type Log struct {
 	era       *era
 	epochs    epochs
 	producers producers
+	holes     []Hole
 
 	snapshots          []batch.Offset // Of the snapshot files, rising; all are in (base, end].
 	bytesSinceSnapshot int64
@@ -75,6 +80,22 @@ type Log struct {
 // Open opens the log in a folder, creating the folder if it is missing and
 // repairing what a crash left in it. Recovery says what that took.
 func Open(o Options, now time.Time) (*Log, error) {
+	var damage string
+	for salvaged := map[batch.Offset]bool{}; ; {
+		l, err := open(o, salvaged, now)
+		damage = cmp.Or(damage, l.recovery.Damage)
+		if err == nil {
+			l.recovery.Damage = damage
+			return l, nil
+		}
+		l.Abandon()
+		if !errors.Is(err, errSalvaged) {
+			return nil, fmt.Errorf("open log %s: %w", o.Dir, err)
+		}
+	}
+}
+
+func open(o Options, salvaged map[batch.Offset]bool, now time.Time) (*Log, error) {
 	l := &Log{
 		folder:   &folder{cache: o.Files, files: o.Files.FS(), path: filepath.Clean(o.Dir)},
 		settings: o.Settings,
@@ -86,14 +107,10 @@ func Open(o Options, now time.Time) (*Log, error) {
 		if l.created {
 			l.state.startFresh(bootOf(o.BootID))
 		} else {
-			err = l.recover(bootOf(o.BootID), now)
+			err = l.recover(o, salvaged, now)
 		}
 	}
-	if err != nil {
-		l.Abandon()
-		return nil, fmt.Errorf("open log %s: %w", o.Dir, err)
-	}
-	return l, nil
+	return l, err
 }
 
 // Created reports whether Open found no folder.

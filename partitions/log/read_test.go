@@ -43,7 +43,7 @@ func TestReadNearTheTailNeedsNoIO(t *testing.T) {
 func TestReadInAGapMovesOnToTheNextBatch(t *testing.T) {
 	h := inMemory(t)
 	h.fill(1)
-	require.NoError(t, h.store(slices.Concat(run(5, 14, 0), run(20, 21, 0)), timestampOf(h.now)))
+	require.NoError(t, h.AppendReplicated(slices.Concat(run(5, 14, 0), run(20, 21, 0)), Gaps{Below: 21}, h.now))
 	require.Equal(t, run(5, 6, 0), h.bytesOf(h.region(2, noLimit, 1)))
 	require.Equal(t, run(20, 21, 0), h.bytesOf(h.region(15, noLimit, 1)))
 }

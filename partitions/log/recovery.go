@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/troupe/troupe/partitions/batch"
@@ -28,6 +29,9 @@ type recoverer struct {
 	*Log
 	now      batch.Timestamp
 	sameBoot bool
+	lastCopy bool
+	// salvaged has the bases of the segments that this Open has tried to rewrite.
+	salvaged map[batch.Offset]bool
 
 	// trusted is the offset up to which summaries and snapshots are believed:
 	// any while the page cache is whole, and otherwise the recovery point.
@@ -35,7 +39,10 @@ type recoverer struct {
 	// reached is an end offset that the log is known to have had.
 	reached      batch.Offset
 	storedEpochs epochs
-	leftovers    []string // Files that describe nothing, or may describe it wrongly.
+	// vouched is the offset below which a summary confirms storedEpochs, for the
+	// segment that is being scanned.
+	vouched   batch.Offset
+	leftovers []string // Files that describe nothing, or may describe it wrongly.
 
 	boundsLost bool
 	// unreplayed are the segments that were scanned without the producers as of
@@ -48,7 +55,8 @@ type recoverer struct {
 	stopPosition int64
 }
 
-func (l *Log) recover(current boot, now time.Time) error {
+func (l *Log) recover(o Options, salvaged map[batch.Offset]bool, now time.Time) error {
+	current := bootOf(o.BootID)
 	if err := l.state.load(l.folder); err != nil {
 		return err
 	}
@@ -57,13 +65,13 @@ func (l *Log) recover(current boot, now time.Time) error {
 	}
 	r := &recoverer{
 		Log: l, now: timestampOf(now), sameBoot: current.sharesPageCacheWith(l.state.Boot),
-		trusted: l.state.RecoveryPoint, reached: l.state.RecoveryPoint,
+		trusted: l.state.RecoveryPoint, reached: l.state.RecoveryPoint, lastCopy: o.LastCopy, salvaged: salvaged,
 	}
 	if r.sameBoot {
 		r.trusted = math.MaxInt64
 	}
 	l.folder.namesSynced, l.folder.ownNameSynced, l.epochsUnsynced = l.state.Clean, l.state.Clean, !l.state.Clean
-	for _, step := range []func() error{r.list, r.loadProducers, r.scan, r.repair, r.restoreAborts, r.restoreEpochs, r.restoreBounds} {
+	for _, step := range []func() error{r.list, r.loadProducers, r.scan, r.repair, r.restoreAborts, r.restoreEpochs, r.restoreBounds, r.dropHolesPastEnd} {
 		if err := step(); err != nil {
 			return err
 		}
@@ -94,11 +102,14 @@ func (r *recoverer) list() error {
 		return err
 	}
 	for _, name := range names {
+		hole, open := parseHole(name)
 		switch offset, suffix := parseFileName(name); {
 		case name == suspectName:
 			r.suspect = true
 		case suffix != "" && offset < r.bounds.Base, suffix == snapshotSuffix && offset == r.bounds.Base:
 			r.leftovers = append(r.leftovers, name)
+		case open:
+			r.holes = append(r.holes, hole)
 		case suffix == logSuffix:
 			r.segments = append(r.segments, newSegment(r.folder, offset))
 		case suffix == snapshotSuffix && offset <= r.trusted:
@@ -171,7 +182,7 @@ func (r *recoverer) scan() error {
 		if s.base != r.end {
 			r.stopSegment = s
 			r.recovery.Damage = fmt.Sprintf("segment %s follows end offset %d", fileName(s.base, logSuffix), r.end)
-			return nil
+			return r.salvageBefore(i)
 		}
 		err := r.scanSegment(s)
 		r.end = s.End
@@ -180,7 +191,7 @@ func (r *recoverer) scan() error {
 			tornTail := damage.incomplete() && i == len(r.segments)-1 && (!r.state.Clean || !r.sameBoot)
 			if !tornTail {
 				r.recovery.Damage = damage.Error()
-				return nil
+				return r.salvage(s, r.baseAfter(i))
 			}
 		} else if err != nil {
 			return err
@@ -195,7 +206,22 @@ func (r *recoverer) scan() error {
 	return nil
 }
 
+func (r *recoverer) baseAfter(i int) batch.Offset {
+	if i+1 < len(r.segments) {
+		return r.segments[i+1].base
+	}
+	return batch.NoOffset
+}
+
+// salvageBefore makes a segment for the offsets that are missing before another.
+func (r *recoverer) salvageBefore(i int) error {
+	missing := newSegment(r.folder, r.end)
+	defer missing.release()
+	return r.salvage(missing, r.segments[i].base)
+}
+
 func (r *recoverer) scanSegment(s *segment) error {
+	r.vouched = batch.NoOffset
 	size, err := s.file.Size()
 	if err != nil {
 		return err
@@ -216,7 +242,7 @@ func (r *recoverer) scanSegment(s *segment) error {
 		if _, ok := c.batch(); !ok {
 			break
 		}
-		if err := r.checkPlace(h, s); err != nil {
+		if err := r.checkPlace(h, s.End, r.epochs.latest()); err != nil {
 			c.reject(err)
 			break
 		}
@@ -240,25 +266,29 @@ func (r *recoverer) scanSegment(s *segment) error {
 	if damage, ok := errors.AsType[*damageError](c.err); ok && damage.incomplete() && c.header.Size > 0 {
 		r.doubtTear(c)
 	}
+	if r.suspect && !r.lastCopy && errors.Is(c.err, syscall.EIO) {
+		c.reject(c.err) // A sector that cannot be read is left behind, as damage is.
+	}
 	return c.err
 }
 
 // checkPlace checks the fields that a batch's checksum does not cover. An epoch is
 // stored before its first batch is, so a whole page cache has a second copy of it.
-// That has no checksum either, and so only counts where nothing older is at stake.
-func (r *recoverer) checkPlace(h *batch.Header, s *segment) error {
-	if r.sameBoot && len(r.storedEpochs) > 0 && h.BaseOffset >= r.latestSnapshot() {
-		if stored := r.storedEpochs.below(s.End + 1).latest(); h.LeaderEpoch != stored {
+// That has no checksum either, and so only counts where nothing older is at stake, or
+// where a summary vouches for it.
+func (r *recoverer) checkPlace(h *batch.Header, end batch.Offset, epoch batch.LeaderEpoch) error {
+	if len(r.storedEpochs) > 0 && (end < r.vouched || r.sameBoot && h.BaseOffset >= r.latestSnapshot()) {
+		if stored := r.storedEpochs.below(end + 1).latest(); h.LeaderEpoch != stored {
 			return fmt.Errorf("a batch has leader epoch %d, where %s has epoch %d", h.LeaderEpoch, epochsName, stored)
 		}
 	}
-	return checkContinues(h, s.End, r.epochs.latest(), r.bounds.Gaps)
+	return checkContinues(h, end, epoch, r.bounds.Gaps)
 }
 
 // doubtTear takes a cursor whose batch reaches past the end of the file. It gives
 // it another error if no write that was cut short could have left those bytes.
 func (r *recoverer) doubtTear(c *cursor) {
-	if err := r.checkPlace(&c.header, c.segment); err != nil {
+	if err := r.checkPlace(&c.header, c.segment.End, r.epochs.latest()); err != nil {
 		c.reject(err)
 		return
 	}
@@ -292,6 +322,9 @@ func (r *recoverer) resume(s *segment, size int64) (bool, error) {
 	}
 	r.reached = max(r.reached, end)
 	epochs := r.storedEpochs.between(s.base, end)
+	if stored.Epochs == epochs.checksum() && r.storedEpochs.below(s.base).latest() == r.epochs.latest() {
+		r.vouched = end
+	}
 	if stored.Extent.Size > size || end > r.latestSnapshot() || stored.Epochs != epochs.checksum() {
 		return false, nil
 	}

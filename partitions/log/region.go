@@ -59,6 +59,9 @@ type Region struct {
 // Size returns the region's length in bytes.
 func (r Region) Size() int { return r.size }
 
+// StartOffset returns the offset from which the region was looked up.
+func (r Region) StartOffset() batch.Offset { return r.from }
+
 // EndOffset returns the offset to read from next: the end of the last batch, or
 // the offset asked for if there is none. For a region that Prefix has shortened
 // it counts the first batch at most.

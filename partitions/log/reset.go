@@ -45,7 +45,7 @@ func (l *Log) reset(origin Origin, now batch.Timestamp) error {
 	for _, s := range l.segments {
 		s.release()
 	}
-	l.segments, l.snapshots = nil, nil
+	l.segments, l.snapshots, l.holes = nil, nil, nil
 	if err := l.finishReset(next); err != nil {
 		return err
 	}

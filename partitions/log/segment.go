@@ -154,11 +154,16 @@ func (l *Log) seek(s *segment, offset batch.Offset) (*cursor, error) {
 		return nil, err
 	}
 	c := s.cursor(indexed.last.value, s.Size, lookupWindow)
-	for c.next() {
-		// No checksum covers a batch's offset, so a consumer would not notice.
-		if end := c.header.EndOffset(); end > s.End {
+	// No checksum covers the offsets, and a wrong one would have us skip a batch.
+	for end := s.base; c.next(); end = c.header.EndOffset() {
+		if indexed.count > 0 && c.position == indexed.last.value {
+			end = s.base + batch.Offset(indexed.last.key) - batch.Offset(c.header.LastOffsetDelta)
+		}
+		if err := checkContinues(&c.header, end, 0, l.bounds.Gaps); err != nil {
+			c.reject(err)
+		} else if c.header.EndOffset() > s.End {
 			c.reject(errors.New("a batch passes its end offset"))
-		} else if end > offset {
+		} else if c.header.EndOffset() > offset {
 			return c, nil
 		}
 	}

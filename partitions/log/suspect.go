@@ -66,13 +66,13 @@ func (l *Log) ClearSuspect() error {
 func (l *Log) closed() bool { return !l.era.stillHolds(0) }
 
 // noticeDamage passes on an error from reading a segment. If it is damage, the
-// log is marked and stopped, and loses the summary that would let the next Open
-// pass over that segment.
+// log is marked and stopped, and loses the index without which the next Open cannot
+// pass over that segment. The summary stays, to say what the segment should hold.
 func (l *Log) noticeDamage(err error) error {
 	damage, ok := errors.AsType[*damageError](err)
 	if !ok || l.failure != nil {
 		return err
 	}
 	markErr := l.MarkSuspect(damage.Error())
-	return l.fail(errors.Join(err, markErr, l.folder.remove(fileName(damage.segment, summarySuffix))))
+	return l.fail(errors.Join(err, markErr, l.folder.remove(fileName(damage.segment, indexSuffix))))
 }

@@ -41,7 +41,7 @@ func (l *Log) Swap(job *CleanJob, now time.Time) (more bool, err error) {
 }
 
 // NoticeDamage treats a job's failure as Read does its own: damage marks and stops
-// the log, and the next Open cuts it there. It returns nil for any other failure.
+// the log, and the next Open repairs it. It returns nil for any other failure.
 func (l *Log) NoticeDamage(failure error) error {
 	_ = l.noticeDamage(failure)
 	return l.failure

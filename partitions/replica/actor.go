@@ -48,6 +48,9 @@ type replicaActor struct {
 	flushQueued, tickRequested, reclaimSet bool
 	// cleanerTurn is set from when the replica asks for a cleaner until it lets it go.
 	cleanerTurn *turn
+	// scrubberTurn is the same for the scrubber, and scrub is the pass that is under way.
+	scrubberTurn *turn
+	scrub        *log.Scrub
 	// The log's jobs run off the actor, and give up when alive ends.
 	alive   context.Context
 	endJobs context.CancelFunc
@@ -70,7 +73,9 @@ func (a *replicaActor) Start(ctx *actors.Context) error {
 
 func (a *replicaActor) open(view *View, now time.Time) (err error) {
 	a.slot.unsynced.Store(true)
-	a.log, err = log.Open(log.Options{Files: a.service.Files, Dir: a.slot.folder, Settings: view.Settings, BootID: a.service.BootID}, now)
+	a.log, err = log.Open(log.Options{
+		Files: a.service.Files, Dir: a.slot.folder, Settings: view.Settings, BootID: a.service.BootID, LastCopy: view.lastCopy(),
+	}, now)
 	if err != nil {
 		return err
 	}
@@ -88,10 +93,21 @@ func (a *replicaActor) open(view *View, now time.Time) (err error) {
 	if damage != "" {
 		a.Decide(bus.Decision{Kind: "damage", Cause: damage, Level: slog.LevelError, Summary: bus.Summary{
 			About:  catalog.About(view.Topic, view.Partition.ID.Index),
-			Detail: fmt.Sprintf("the log ends at offset %d, and may have lost records", a.log.EndOffset()),
+			Detail: describeDamaged(a.log),
 		}})
 	}
 	return nil
+}
+
+func describeDamaged(l *log.Log) string {
+	text := fmt.Sprintf("the log ends at offset %d, and may have lost records", l.EndOffset())
+	if dropped := l.Recovery().BytesDropped; dropped > 0 {
+		text += fmt.Sprintf("; %d bytes were cut off", dropped)
+	}
+	if holes := l.Holes(); len(holes) > 0 {
+		text += fmt.Sprintf("; it cannot read offsets [%d,%d), and keeps what follows as the last copy", holes[0].From, holes[0].To)
+	}
+	return text
 }
 
 func (a *replicaActor) Receive(message any) error {
@@ -125,9 +141,21 @@ func (a *replicaActor) dispatch(message any, now time.Time) error {
 		message.done()
 		return a.replica.ReviewCleaning(now)
 	case *turn:
-		if message == a.cleanerTurn {
+		switch message {
+		case a.cleanerTurn:
 			a.clean(a.replica.Clean(a.service.Settings.CleanerKeyBytes, now))
+		case a.scrubberTurn:
+			a.scrub = a.log.Scrub()
+			a.stepScrub(now)
 		}
+	case scrubWanted:
+		if message.done(); a.scrubberTurn == nil {
+			a.scrubberTurn = a.service.scrubber.await(a.self)
+		}
+	case scrubStepRan:
+		return a.scrubbed(message.scrub, now)
+	case scrubRested:
+		a.rested(message, now)
 	case cleanerRan:
 		return a.cleaned(message, now)
 	case reclaimDue:
@@ -167,6 +195,7 @@ func (a *replicaActor) Stop(cause error) {
 	}
 	a.ctx.AwaitJobs()
 	a.cleanerTurn.end()
+	a.endScrub()
 	if a.failedSync != nil {
 		// Its message would come too late, and the kernel reports a failure only once.
 		_ = a.log.Synced(a.failedSync) // The log keeps the failure, and is marked.

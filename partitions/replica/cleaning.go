@@ -68,11 +68,7 @@ func (r *Replica) Cleaned(job *log.CleanJob, now time.Time) (more bool, err erro
 		r.consideredEnd = batch.NoOffset
 	default:
 		r.effects.Decide(r.decision("compaction", slog.LevelError, report.Failure.Error(), "gave up at offset %d, until the next review", report.To))
-		// A damaged log is cut and copied again. With nowhere to copy from, that
-		// would lose all that follows the damage.
-		if len(r.view.Partition.Replicas) > 1 {
-			return false, r.log.NoticeDamage(report.Failure)
-		}
+		return false, r.log.NoticeDamage(report.Failure)
 	}
 	return false, nil
 }

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/troupe/troupe/partitions/batch"
 	"github.com/troupe/troupe/partitions/log"
 )
 
@@ -22,6 +23,8 @@ type follower struct {
 	// round is that of the latest push; ackDue and resend are what we owe for it.
 	round          Round
 	ackDue, resend bool
+	// refused is where the last push ended that was not sound.
+	refused batch.Offset
 }
 
 func (r *Replica) follow(now time.Time) error {
@@ -99,7 +102,7 @@ func (f *follower) store(push *Push, batches []byte, now time.Time) error {
 	if push.From != f.log.EndOffset() {
 		f.resend = true
 	} else if len(batches) > 0 {
-		if err := f.log.AppendReplicated(batches, push.Gaps, now); err != nil {
+		if err := f.append(push, batches, now); err != nil {
 			return fmt.Errorf("store offsets [%d,%d) from %v: %w", push.From, push.To, f.view.Partition.Leader, err)
 		}
 	}

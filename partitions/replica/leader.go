@@ -32,6 +32,7 @@ type leader struct {
 	unflushed, uncommitted waiters
 	watches                watches
 	deletions              deletions
+	fetches                recentFetches
 	// These belong to the partition's coordinator, if it has one.
 	coordinated waiters
 	tenure      Reply[struct{}]
@@ -84,6 +85,12 @@ func (l *leader) receive(from catalog.BrokerID, message Message, now time.Time) 
 	case *Ack:
 		if message.FollowerEpoch != follower.epoch {
 			return nil
+		}
+		if message.Resend && message.Round == follower.round && message.End < follower.next {
+			// The push may have been lost, or else our copy cannot be read or is not sound.
+			if err := l.log.Inspect(message.End, pushBytes); err != nil {
+				return err
+			}
 		}
 		l.acknowledged(follower, message)
 	default:
@@ -154,7 +161,11 @@ func (l *leader) pushTo(follower *progress, now time.Time) error {
 			l.pushOrigin(follower, origin, now)
 			continue
 		}
-		batches, err := l.log.Read(follower.next, end, pushBytes)
+		whole := l.log.WholeUntil(follower.next)
+		if whole == follower.next {
+			break
+		}
+		batches, err := l.log.Read(follower.next, whole, pushBytes)
 		if err != nil {
 			return err
 		}
@@ -170,6 +181,7 @@ func (l *leader) push(follower *progress, batches log.Region, now time.Time) {
 	push := l.newPush(follower, now)
 	if batches.Size() > 0 {
 		push.To = batches.EndOffset()
+		push.Epochs = l.epochsIn(push.From, push.To)
 		follower.sent(push.To, batches.Size())
 	}
 	l.effects.Push(follower.id, push, batches)

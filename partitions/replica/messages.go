@@ -83,6 +83,9 @@ type Push struct {
 	// Gaps and Purge are the leader's, as of when the batches were read.
 	Gaps  log.Gaps  `cbor:"11,keyasint,omitzero"`
 	Purge log.Purge `cbor:"12,keyasint,omitzero"`
+	// Epochs has the earlier epochs that the batches were written in, since no
+	// checksum covers a batch's own word for that.
+	Epochs []EpochEnd `cbor:"13,keyasint,omitempty"`
 }
 
 // Ack tells a leader how much of its log a follower has stored.
@@ -91,7 +94,7 @@ type Ack struct {
 	Round         Round        `cbor:"4,keyasint"`
 	End           batch.Offset `cbor:"5,keyasint"`
 	HighWatermark batch.Offset `cbor:"6,keyasint"`
-	// Resend says that a push did not start at End, and was dropped.
+	// Resend says that a push did not start at End, or was not sound, and was dropped.
 	Resend bool `cbor:"7,keyasint,omitempty"`
 	// Start is the follower's start offset.
 	Start batch.Offset `cbor:"8,keyasint,omitempty"`

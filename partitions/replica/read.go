@@ -31,9 +31,13 @@ func (l *leader) fetch(request *Fetch, now time.Time) error {
 		request.Reply.fail(refusal.New(kerr.OffsetOutOfRange, "offset %d is not within the log's [%d,%d]", request.Offset, start, end))
 		return nil
 	}
+	if err := l.checkWhole(request.Offset); err != nil {
+		request.Reply.fail(err)
+		return nil
+	}
 	if limit := l.readableEnd(request.Isolation); request.Offset < limit {
 		var err error
-		if fetched.Records, err = l.log.ReadOn(request.Offset, limit, request.MaxBytes); err != nil {
+		if fetched.Records, err = l.read(request, limit, now); err != nil {
 			return err
 		}
 		if request.Isolation == ReadCommitted {

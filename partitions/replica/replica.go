@@ -99,6 +99,9 @@ func (r *Replica) Update(view *View, now time.Time) error {
 	old := r.view
 	r.view = view
 	r.log.Configure(view.Settings)
+	if err := r.reviewHoles(now); err != nil {
+		return err
+	}
 	if old == nil || old.Partition.LeaderEpoch != view.Partition.LeaderEpoch || r.log.Suspect() {
 		return r.assumeRole(now)
 	}
@@ -183,6 +186,9 @@ func (r *Replica) FlushDue() bool { return r.flushDue }
 // Flush sends and syncs what the events before it have stored.
 func (r *Replica) Flush(now time.Time) error {
 	r.flushDue = false
+	if err := r.reviewHoles(now); err != nil {
+		return err
+	}
 	if r.leader != nil {
 		// Pushing first lets the followers' syncs overlap ours.
 		if err := r.leader.pushToAll(now); err != nil {

@@ -99,6 +99,8 @@ type Fetch struct {
 	Offset           batch.Offset
 	// MaxBytes is passed only by a first batch that is larger.
 	MaxBytes int
+	// Verified has the replica check the records first, and repair its log if they are damaged.
+	Verified bool
 	Watch    Watch
 	Reply    Reply[Fetched]
 }

@@ -99,6 +99,8 @@ func (s *script) run() {
 		s.wait(duration)
 	case "restart":
 		s.restart(s.player(), s.line.HasArg("wiped"), s.line.HasArg("damaged"), !s.line.HasArg("actor"))
+	case "flip":
+		s.flip(s.player(), s.number("batch", 0), s.number("byte", batch.HeaderSize))
 	case "grant":
 		player := s.player()
 		s.step(player, player.replica.Granted(player.petition, s.version+1, s.now))
@@ -169,7 +171,7 @@ func (s *script) isolation() Isolation {
 
 func (s *script) fetch() {
 	request := &Fetch{
-		Offset: batch.Offset(s.number("offset", 0)), MaxBytes: 1 << 20, Isolation: s.isolation(),
+		Offset: batch.Offset(s.number("offset", 0)), MaxBytes: 1 << 20, Isolation: s.isolation(), Verified: s.line.HasArg("verified"),
 		CurrentLeaderEpoch: batch.LeaderEpoch(s.number("current-epoch", -1)), LastFetchedEpoch: batch.LeaderEpoch(s.number("last-epoch", -1)),
 		Reply: answer(s, "fetch", func(f Fetched) string {
 			if f.Diverged != nil {

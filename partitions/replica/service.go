@@ -47,6 +47,8 @@ type Service struct {
 	served *catalog.Feed
 	// A cleaner is held by the one replica whose log it is compacting.
 	cleaner, coordinatorsCleaner turns
+	// scrubber is held for one pass over one log.
+	scrubber turns
 	// restored holds the last run's watermarks.
 	restored checkpoint
 
@@ -70,7 +72,7 @@ type slot struct {
 	// unsynced is set from the log's opening until it is closed cleanly.
 	unsynced atomic.Bool
 	// These are set while the mailbox holds a sweep's message.
-	expireQueued, reviewQueued atomic.Bool
+	expireQueued, reviewQueued, scrubQueued atomic.Bool
 	// opened is the actor's own: the folder has been there in this run.
 	opened bool
 

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -54,6 +55,7 @@ type player struct {
 	silent           []catalog.BrokerID
 	controllerSilent bool
 	petition         *Petition
+	lastCopy         bool
 }
 
 func newStage(t *testing.T) *stage {
@@ -110,7 +112,7 @@ func (p *player) folder() string { return filepath.Join(p.dir, fmt.Sprint(int(p.
 
 func (p *player) open(watermark Watermark) {
 	var err error
-	p.log, err = log.Open(log.Options{Files: p.files, Dir: p.folder(), Settings: p.settings(), BootID: "boot"}, p.now)
+	p.log, err = log.Open(log.Options{Files: p.files, Dir: p.folder(), Settings: p.settings(), BootID: "boot", LastCopy: p.lastCopy}, p.now)
 	require.NoError(p.t, err)
 	p.replica = New(p.log, watermark, p)
 }
@@ -134,10 +136,33 @@ func (s *stage) restart(p *player, wiped, damaged, newBrokerEpoch bool) {
 
 // step does for one event what the actor does.
 func (s *stage) step(p *player, err error) {
-	require.NoError(s.t, err)
-	if p.replica.FlushDue() {
-		require.NoError(s.t, p.replica.Flush(s.now))
+	if err == nil && p.replica.FlushDue() {
+		err = p.replica.Flush(s.now)
 	}
+	if err != nil && p.log.Suspect() {
+		s.say("%d restarts: %s", p.id, strings.ReplaceAll(err.Error(), p.folder(), "t-0"))
+		watermark := p.replica.Watermark()
+		p.replica.Close()
+		p.log.Abandon()
+		p.lastCopy = p.replica.view.lastCopy()
+		p.open(watermark)
+		s.inform(p.id)
+		return
+	}
+	require.NoError(s.t, err)
+}
+
+// flip changes one bit of a batch in the first segment.
+func (s *stage) flip(p *player, index, at int) {
+	path := filepath.Join(p.folder(), "00000000000000000000.log")
+	data, err := os.ReadFile(path)
+	require.NoError(s.t, err)
+	rest := data
+	for range index {
+		rest = rest[batch.Batch(rest).Header().Size:]
+	}
+	rest[at] ^= 1
+	require.NoError(s.t, os.WriteFile(path, data, 0o600))
 }
 
 // wait moves the clock on, and gives one tick to each replica that is not idle.

@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -26,6 +27,7 @@ type (
 
 	retentionDue struct{}
 	cleaningDue  struct{}
+	scrubDue     struct{}
 )
 
 // leastCleanerBackoff keeps a log.cleaner.backoff.ms of 0 from taking a core.
@@ -42,6 +44,9 @@ func (s *sweeper) Start(ctx *actors.Context) error {
 	s.ctx = ctx
 	ctx.After(s.Settings.RetentionCheckInterval, retentionDue{})
 	ctx.After(s.Settings.CleanerBackoff, cleaningDue{})
+	if s.Settings.ScrubRate > 0 {
+		ctx.After(min(s.Settings.ScrubInterval, firstScrubAfter), scrubDue{})
+	}
 	return nil
 }
 
@@ -61,6 +66,16 @@ func (s *sweeper) Receive(message any) error {
 		s.ctx.After(max(s.Settings.CleanerBackoff, leastCleanerBackoff), message)
 		for _, slot := range s.orderedSlots() {
 			if due := (reviewCleaning{swept{&slot.reviewQueued}}); slot.view.Load().Settings.Compact && due.queue() {
+				slot.actor.Load().Send(due)
+			}
+		}
+	case scrubDue:
+		s.ctx.After(s.Settings.ScrubInterval, message)
+		// A round starts anywhere, or restarts could keep it from ever reaching the last logs.
+		slots := s.orderedSlots()
+		first := s.System.Random() % uint64(max(len(slots), 1))
+		for _, slot := range slices.Concat(slots[first:], slots[:first]) {
+			if due := (scrubWanted{swept{&slot.scrubQueued}}); due.queue() {
 				slot.actor.Load().Send(due)
 			}
 		}

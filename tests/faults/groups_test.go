@@ -1,11 +1,8 @@
 package faults_test
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -333,20 +330,19 @@ func TestCommitsOfSeveralGroupsShareABatch(t *testing.T) {
 	require.GreaterOrEqual(t, slices.Max(sizes), groups/2, "the batches hold %v", sizes)
 }
 
-func TestCoordinatorThatCannotReadItsLogHandsOnItsLeadership(t *testing.T) {
+func TestCoordinatorThatCannotReadItsLogHandsOnItsLeadershipAndIsRepaired(t *testing.T) {
 	for _, actor := range []string{"group shard 0", group.ActorName("billing")} {
 		t.Run(actor, func(t *testing.T) {
 			r := startGroupRig(t)
 			require.NoError(t, r.coordinateOn(all...).commit("billing", 7))
-			segment, err := os.OpenFile(filepath.Join(r.folder(1, group.Topic), firstSegment), os.O_WRONLY, 0)
-			require.NoError(t, err)
-			_, err = segment.WriteAt([]byte("?"), int64(bytes.Index(r.segment(1, group.Topic), []byte(stamp("billing", 7)))))
-			require.NoError(t, errors.Join(err, segment.Close()))
+			r.flipValue(1, group.Topic, stamp("billing", 7))
 
 			r.crash(1, actor)
 			r.awaitLeader(group.Topic, 2)
-			r.awaitLog("election", "has failed 3 times in a row")
+			r.awaitLog("election", "broker 1 may have lost data")
 			require.EqualValues(t, 7, r.line(2).awaitCommitted("billing").offset)
+			r.awaitISR(group.Topic, all...)
+			r.awaitSameLogs(group.Topic, all...)
 		})
 	}
 }
