@@ -11,13 +11,14 @@ import (
 // These are the kinds that this release traces. A test holds them to the source.
 var (
 	decisionKinds = strings.Fields(`
-		ballot commit-rule compaction config controller coordinator damage data-loss deletion duplicate election fence founding group-deleted
+		ballot commit-rule compaction config controller coordinator damage data-loss deletion disk-failure disk-full disk-recovery disk-room
+		duplicate election fence founding group-deleted
 		group-empty group-stable isr member-dropped offline offsets-deleted preferred-leaders quorum rebalance
 		registration rejoin repair reset restart retry static-rejoin stop topic-altered topic-created topic-deleted
 		transaction-aborted transactional-id-expired truncation unfence
 	`)
 	messageKinds = strings.Fields(`
-		ack command diverged enlist enlist-reply greeting heartbeat invite marked markers outcome push raft
+		ack command diverged enlist enlist-reply greeting heartbeat invite marked markers outcome push raft space
 	`)
 	// Each of these has a reply, whose kind ends in replySuffix.
 	requestKinds = strings.Fields(`

@@ -96,7 +96,7 @@ func (b *Broker) open(options *Options, logger *slog.Logger) (err error) {
 	}
 	b.node = bus.NewNode(b.shared.Bus, b.id, peers[b.id], b.logger)
 	b.core, err = OpenCore(World{
-		Host: actors.Goroutines, Node: b.node, Volume: disk.OS, PartitionsFS: options.FS,
+		Host: actors.Goroutines, Node: b.node, Volume: cmp.Or(options.Volume, disk.OS), PartitionsFS: options.FS,
 		DataDir: options.DataDir, BootID: cmp.Or(options.BootID, disk.BootID()), Settings: b.shared.Settings, Logger: b.logger,
 		Peers: slices.Sorted(maps.Keys(peers)), Advertised: catalog.Broker{Host: host, Port: port, Bus: peers[b.id]},
 	})

@@ -14,6 +14,7 @@ import (
 	"github.com/troupe/troupe/partitions/catalog"
 	"github.com/troupe/troupe/partitions/config"
 	"github.com/troupe/troupe/partitions/disk"
+	"github.com/troupe/troupe/partitions/log"
 	"github.com/troupe/troupe/partitions/replica"
 )
 
@@ -54,7 +55,8 @@ type Core struct {
 // OpenCore takes the data directory, and the messages of a node that has not yet
 // started. The next steps are Controller.Join, and then Serve.
 func OpenCore(w World) (*Core, error) {
-	directory, err := disk.OpenDirectory(w.Volume, w.DataDir, int32(w.Node.ID()), w.BootID)
+	reserve := disk.NewReserve(w.Volume, w.DataDir, w.Settings.DiskReserve, log.Dispensable)
+	directory, err := disk.OpenDirectory(reserve, w.DataDir, int32(w.Node.ID()), w.BootID)
 	if err != nil {
 		return nil, err
 	}
@@ -66,10 +68,10 @@ func OpenCore(w World) (*Core, error) {
 	if err != nil {
 		return nil, errors.Join(err, directory.Close(directory.WasClean()))
 	}
-	c.files = disk.NewCache(cmp.Or[disk.FS](w.PartitionsFS, w.Volume), maxOpenFiles)
+	c.files = disk.NewCache(cmp.Or[disk.FS](w.PartitionsFS, reserve), maxOpenFiles)
 	c.Replicas = replica.NewService(replica.Options{
 		Node: w.Node, System: c.System, Controller: c.Controller, Settings: w.Settings,
-		Files: c.files, DataDir: directory.Path(), BootID: w.BootID, Logger: w.Logger,
+		Files: c.files, Reserve: reserve, DataDir: directory.Path(), BootID: w.BootID, Logger: w.Logger,
 	})
 	c.Groups = group.NewService(group.Options{Node: w.Node, System: c.System, Replicas: c.Replicas, Settings: &w.Settings.Groups})
 	c.Transactions = transaction.NewService(transaction.Options{

@@ -40,7 +40,9 @@ type Options struct {
 	Listener net.Listener
 	// BootID defaults to the kernel's. Another one after a Kill is a loss of power.
 	BootID string
-	// FS holds the partitions, and defaults to the real file system.
+	// Volume holds the data directory, and defaults to the real file system.
+	Volume disk.Volume
+	// FS, if set, holds the partitions in its place.
 	FS disk.FS
 }
 

@@ -68,6 +68,7 @@ func (b *Broker) resolve() {
 	b.CleanerBackoff = duration(b.value("log.cleaner.backoff.ms"), time.Millisecond)
 	b.CleanerKeyBytes = number(b.value("log.cleaner.dedupe.buffer.size"))
 
+	b.DiskReserve = number(b.value("troupe.disk.reserve.bytes"))
 	b.ScrubRate = number(b.value("troupe.scrub.bytes.per.second"))
 	b.ScrubInterval = duration(b.value("troupe.scrub.interval.ms"), time.Millisecond)
 

@@ -52,7 +52,7 @@ func TestBrokerDefaults(t *testing.T) {
 		LeaderImbalanceCheckInterval: 5 * time.Minute, ControlledShutdown: true, HighWatermarkCheckpointInterval: 5 * time.Second,
 		SocketRequestMaxBytes: 100 << 20, FetchMaxBytes: 55 << 20, ConnectionsMaxIdle: 10 * time.Minute, QueuedMaxRequestBytes: 128 << 20,
 		RetentionCheckInterval: 5 * time.Minute, CleanerBackoff: 15 * time.Second, CleanerKeyBytes: 128 << 20,
-		ScrubRate: 8 << 20, ScrubInterval: 24 * time.Hour,
+		DiskReserve: 256 << 20, ScrubRate: 8 << 20, ScrubInterval: 24 * time.Hour,
 	}, exported(broker(t, 2)))
 }
 
@@ -62,9 +62,9 @@ func TestEachBrokerSettingReachesItsField(t *testing.T) {
 		LeaderImbalanceCheckInterval: 7 * time.Second, HighWatermarkCheckpointInterval: 9 * time.Millisecond,
 		SocketRequestMaxBytes: 5000, FetchMaxBytes: 2048, ConnectionsMaxIdle: math.MaxInt64, QueuedMaxRequestBytes: -1,
 		RetentionCheckInterval: 11 * time.Millisecond, CleanerBackoff: 13 * time.Millisecond, CleanerKeyBytes: 4096,
-		ScrubRate: 17, ScrubInterval: 19 * time.Millisecond,
+		DiskReserve: 70000, ScrubRate: 17, ScrubInterval: 19 * time.Millisecond,
 	}, exported(broker(t, 3,
-		"troupe.scrub.bytes.per.second=17", "troupe.scrub.interval.ms=19",
+		"troupe.disk.reserve.bytes=70000", "troupe.scrub.bytes.per.second=17", "troupe.scrub.interval.ms=19",
 		"log.retention.check.interval.ms=11", "log.cleaner.backoff.ms=13", "log.cleaner.dedupe.buffer.size=4096",
 		"num.partitions= 012 ", "default.replication.factor=2", "auto.create.topics.enable=FALSE", "delete.topic.enable=false",
 		"broker.session.timeout.ms=300", "replica.lag.time.max.ms=1000", "auto.leader.rebalance.enable=False",

@@ -80,6 +80,7 @@ type Broker struct {
 	CleanerBackoff         time.Duration
 	CleanerKeyBytes        int64
 
+	DiskReserve   int64
 	ScrubRate     int64 // in bytes a second, or 0 for no scrub
 	ScrubInterval time.Duration
 

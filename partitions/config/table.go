@@ -170,6 +170,8 @@ var brokerSettings = []setting{
 	{name: "log.cleaner.dedupe.buffer.size", rule: longFrom(1024), fallback: "134217728",
 		doc: "The most memory in which the cleaner keeps keys; a log with more of them takes several passes."},
 
+	{name: "troupe.disk.reserve.bytes", rule: longFrom(64 << 10), fallback: "268435456",
+		doc: "The free space below which a broker takes no more records from producers."},
 	{name: "troupe.scrub.bytes.per.second", rule: longFrom(0), fallback: "8388608",
 		doc: "How fast a broker reads its logs again to look for damage; 0 turns that off."},
 	{name: "troupe.scrub.interval.ms", rule: longFrom(1), fallback: "86400000",

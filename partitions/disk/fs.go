@@ -1,6 +1,6 @@
 // Package disk owns what stands between a broker and its files: a small file
-// system interface that tests can replace, a cache that bounds open files, and
-// the locked, versioned data directory.
+// system interface that tests can replace, a cache that bounds open files, the
+// locked, versioned data directory, and a reserve of free space.
 //
 // Nothing is durable until it is synced. Callers owe a Sync for a file's bytes
 // and a SyncDir for its name.
@@ -12,6 +12,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"os"
 	"path/filepath"
 )
 
@@ -45,6 +46,19 @@ type Volume interface {
 	Lock(path string) (io.Closer, error)
 	// OpenDatabase opens a database, or creates an empty one.
 	OpenDatabase(path string) (Database, error)
+	// Free returns how many more bytes a user without privileges can store under a path.
+	Free(path string) (int64, error)
+}
+
+// Failure returns the file operation that an error comes from, or nil if there is none.
+func Failure(err error) error {
+	if failed, ok := errors.AsType[*fs.PathError](err); ok {
+		return failed
+	}
+	if failed, ok := errors.AsType[*os.LinkError](err); ok {
+		return failed
+	}
+	return nil
 }
 
 // ErrLocked means that another process holds a lock.

@@ -6,6 +6,7 @@ import (
 	"os"
 
 	"github.com/gofrs/flock"
+	"golang.org/x/sys/unix"
 )
 
 // The process's umask narrows these, as it does for Kafka's files.
@@ -58,6 +59,14 @@ func (osFS) Lock(path string) (io.Closer, error) {
 		err = ErrLocked
 	}
 	return lock, err
+}
+
+func (osFS) Free(path string) (int64, error) {
+	var stats unix.Statfs_t
+	if err := unix.Statfs(path, &stats); err != nil {
+		return 0, &os.PathError{Op: "statfs", Path: path, Err: err}
+	}
+	return int64(stats.Bavail) * blockSize(&stats), nil
 }
 
 type osFile struct{ *os.File }

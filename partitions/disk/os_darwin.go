@@ -19,3 +19,5 @@ func BootID() string {
 // syncData uses F_FULLFSYNC, by way of package os: nothing less reaches past
 // the drive's cache on macOS.
 func syncData(file *os.File) error { return file.Sync() }
+
+func blockSize(stats *unix.Statfs_t) int64 { return int64(stats.Bsize) }

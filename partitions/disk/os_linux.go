@@ -35,3 +35,6 @@ func syncData(file *os.File) error {
 	}
 	return err
 }
+
+// blockSize is the unit of the counts, which on some file systems is not Bsize.
+func blockSize(stats *unix.Statfs_t) int64 { return stats.Frsize }

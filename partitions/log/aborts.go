@@ -153,7 +153,7 @@ func (l *Log) ensureAborts(s *segment) error {
 	if err := l.rebuildAborts(s); err != nil {
 		return l.fail(l.noticeDamage(err))
 	}
-	return l.summarize(s)
+	return ifRoom(l.summarize(s))
 }
 
 // rebuildAborts replays segments, in order, to make their indexes anew. No time

@@ -301,7 +301,7 @@ func TestARegionKeepsItsBytesThroughASwap(t *testing.T) {
 		regions := []Region{h.region(0, noLimit, math.MaxInt), h.region(2, noLimit, math.MaxInt)}
 		h.clean()
 		require.Equal(t, before, slices.Concat(h.bytesOf(regions[0]), h.bytesOf(regions[1])))
-		h.Reclaim(h.now.Add(time.Minute))()
+		h.Reclaim(h.now.Add(time.Minute), false)()
 		for _, region := range regions {
 			_, err := region.WriteTo(io.Discard)
 			require.ErrorIs(t, err, ErrStale)

@@ -154,7 +154,7 @@ func (l *Log) Close() error {
 	}
 	if err := l.checkpoint(); err != nil {
 		// A full disk refuses a snapshot, but the records can still be synced.
-		return errors.Join(err, l.Sync())
+		return errors.Join(ifRoom(err), l.Sync())
 	}
 	if err := l.settle(); err != nil {
 		return l.syncFailed(err)

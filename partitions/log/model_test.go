@@ -379,7 +379,7 @@ func (m *model) actions() map[string]func(*rapid.T) {
 		"expire":         m.expire,
 		"tidy": func(t *rapid.T) {
 			h.NoteCommitted(m.start)
-			h.Reclaim(h.now.Add(h.settings.FileDeleteDelay))()
+			h.Reclaim(h.now.Add(h.settings.FileDeleteDelay), false)()
 			require.NoError(t, h.ClampBounds())
 		},
 	}

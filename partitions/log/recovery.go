@@ -400,11 +400,11 @@ func (r *recoverer) restoreEpochs() error {
 
 // save writes down what recovery learnt, so that it need not be learnt again.
 func (r *recoverer) save() error {
-	if err := r.checkpoint(); err != nil {
+	if err := ifRoom(r.checkpoint()); err != nil {
 		return err
 	}
 	for _, s := range r.segments {
-		if err := r.summarize(s); err != nil {
+		if err := ifRoom(r.summarize(s)); err != nil {
 			return err
 		}
 	}

@@ -223,11 +223,11 @@ func TestARegionOutlivesItsSegmentUntilThatIsReclaimed(t *testing.T) {
 		h.fill(15)
 		region, job := h.region(2, noLimit, math.MaxInt), h.SealedSync()
 		h.deleteBelow(10)
-		h.Reclaim(h.now.Add(time.Minute - 1))()
+		h.Reclaim(h.now.Add(time.Minute-1), false)()
 		require.Equal(t, run(2, 10, 0), h.bytesOf(region))
 
 		due, _ := h.ReclaimDue()
-		h.Reclaim(due)()
+		h.Reclaim(due, false)()
 		_, err := region.WriteTo(io.Discard)
 		require.ErrorIs(t, err, ErrStale)
 		_, more := h.ReclaimDue()

@@ -40,11 +40,11 @@ func (l *Log) ReclaimDue() (due time.Time, ok bool) {
 }
 
 // Reclaim returns a job that frees the space of the segments which left the log
-// file.delete.delay.ms ago. That is slow for large files, so it may run on any
-// goroutine. Their regions go stale.
-func (l *Log) Reclaim(now time.Time) (job func()) {
+// file.delete.delay.ms ago, or of all that have left. That is slow for large files,
+// so it may run on any goroutine. Their regions go stale.
+func (l *Log) Reclaim(now time.Time, all bool) (job func()) {
 	count := 0
-	for count < len(l.retired) && !l.retired[count].until.After(now) {
+	for count < len(l.retired) && (all || !l.retired[count].until.After(now)) {
 		count++
 	}
 	due := slices.Clone(l.retired[:count])

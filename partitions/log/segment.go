@@ -267,5 +267,5 @@ func (l *Log) ensureIndexes(s *segment) error {
 		s.extent = whole
 		return l.fail(l.noticeDamage(err))
 	}
-	return l.summarize(s)
+	return ifRoom(l.summarize(s))
 }

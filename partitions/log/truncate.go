@@ -58,7 +58,7 @@ func (l *Log) truncateRecords(s *segment, end batch.Offset, now batch.Timestamp)
 		return err
 	}
 	s.aborts.OpenSince = l.producers.oldest()
-	return l.checkpoint()
+	return ifRoom(l.checkpoint())
 }
 
 // cut durably removes everything from a position in a segment on, where the

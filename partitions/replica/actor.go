@@ -42,8 +42,10 @@ type replicaActor struct {
 	self    *actors.Ref
 	stream  bus.Stream
 
+	// These are nil during an outage.
 	log     *log.Log
 	replica *Replica
+	outage  outage
 
 	flushQueued, tickRequested, reclaimSet bool
 	// cleanerTurn is set from when the replica asks for a cleaner until it lets it go.
@@ -60,10 +62,14 @@ type replicaActor struct {
 
 func (a *replicaActor) Start(ctx *actors.Context) error {
 	a.ctx, a.self = ctx, ctx.Self()
-	a.alive, a.endJobs = context.WithCancel(context.Background())
-	view, now := a.slot.view.Load(), ctx.Now()
-	id := view.Partition.ID
+	id, now := a.slot.id, ctx.Now()
 	a.stream = bus.Stream(binary.BigEndian.AppendUint32(id.Topic[:], uint32(id.Index)))
+	return a.afterDisk(a.begin(now), now)
+}
+
+func (a *replicaActor) begin(now time.Time) error {
+	a.alive, a.endJobs = context.WithCancel(context.Background())
+	view := a.slot.view.Load()
 	if err := a.open(view, now); err != nil {
 		return err
 	}
@@ -89,12 +95,14 @@ func (a *replicaActor) open(view *View, now time.Time) (err error) {
 			return err
 		}
 	}
+	if a.slot.suspect {
+		if err := a.log.MarkSuspect("the disk failed before it could store this mark"); err != nil {
+			return err
+		}
+	}
 	a.slot.opened = true
 	if damage != "" {
-		a.Decide(bus.Decision{Kind: "damage", Cause: damage, Level: slog.LevelError, Summary: bus.Summary{
-			About:  catalog.About(view.Topic, view.Partition.ID.Index),
-			Detail: describeDamaged(a.log),
-		}})
+		a.decide("damage", slog.LevelError, damage, describeDamaged(a.log))
 	}
 	return nil
 }
@@ -112,7 +120,14 @@ func describeDamaged(l *log.Log) string {
 
 func (a *replicaActor) Receive(message any) error {
 	now := a.ctx.Now()
-	return a.after(a.dispatch(message, now), now)
+	if a.outage.cause != nil {
+		return a.receiveStopped(message, now)
+	}
+	err := a.afterDisk(a.after(a.dispatch(message, now), now), now)
+	if a.outage.cause != nil {
+		a.refuse(message)
+	}
+	return err
 }
 
 func (a *replicaActor) dispatch(message any, now time.Time) error {
@@ -160,7 +175,7 @@ func (a *replicaActor) dispatch(message any, now time.Time) error {
 		return a.cleaned(message, now)
 	case reclaimDue:
 		a.reclaimSet = false
-		a.ctx.Go(a.log.Reclaim(now))
+		a.ctx.Go(a.log.Reclaim(now, false))
 	}
 	return nil
 }
@@ -184,12 +199,21 @@ func (a *replicaActor) after(err error, now time.Time) error {
 }
 
 func (a *replicaActor) Stop(cause error) {
+	a.closeLog(cause == nil && !a.slot.deleted.Load() && !a.service.killed.Load())
+}
+
+// closeLog ends the replica and its jobs. Unless cleanly, it writes nothing.
+func (a *replicaActor) closeLog(cleanly bool) {
 	a.endJobs()
 	if a.log == nil {
 		return
 	}
-	// Whatever goes wrong below, the next incarnation must find the files closed.
-	defer a.log.Abandon()
+	// Whatever goes wrong below, the next to open the log must find the files closed.
+	defer func() {
+		a.slot.suspect = a.log.Suspect()
+		a.log.Abandon()
+		a.log, a.replica, a.cleanerTurn, a.failedSync, a.flushQueued, a.reclaimSet = nil, nil, nil, nil, false, false
+	}()
 	if a.replica != nil {
 		a.replica.Close()
 	}
@@ -200,7 +224,7 @@ func (a *replicaActor) Stop(cause error) {
 		// Its message would come too late, and the kernel reports a failure only once.
 		_ = a.log.Synced(a.failedSync) // The log keeps the failure, and is marked.
 	}
-	if cause != nil || a.slot.deleted.Load() || a.service.killed.Load() {
+	if !cleanly {
 		return
 	}
 	if err := a.log.Close(); err != nil {

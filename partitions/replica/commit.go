@@ -85,7 +85,7 @@ func (l *leader) commit(now time.Time) {
 	}
 	l.coordinated.release(l.highWatermark)
 	l.answerDeletions()
-	if l.petition == nil {
+	if l.petition == nil && !l.yieldIfFull(now) {
 		l.reviewISR(now)
 	}
 }

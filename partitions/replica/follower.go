@@ -110,9 +110,9 @@ func (f *follower) store(push *Push, batches []byte, now time.Time) error {
 	f.highWatermark = max(f.highWatermark, min(push.HighWatermark, end))
 	f.log.NoteCommitted(f.highWatermark)
 	// One that is still copying the leader's first segment waits until it can
-	// move its start in one step, since each step is a sync.
-	if f.log.StartOffset() < push.Start && push.Start <= end {
-		if err := f.deleteBelow(push.Start, fmt.Sprintf("%v, which leads, has deleted them", f.view.Partition.Leader), now); err != nil {
+	// move its start in one step, since each step is a sync. A full one cannot wait.
+	if start := min(push.Start, end); f.log.StartOffset() < start && (start == push.Start || f.view.full(f.view.Self.ID)) {
+		if err := f.deleteBelow(start, fmt.Sprintf("%v, which leads, has deleted them", f.view.Partition.Leader), now); err != nil {
 			return err
 		}
 	}

@@ -43,8 +43,9 @@ type (
 // folders of deleted topics, and saves the high watermarks.
 type housekeeper struct {
 	*Service
-	ctx   *actors.Context
-	saved checkpoint
+	ctx     *actors.Context
+	saved   checkpoint
+	failing bool
 }
 
 // Start removes the topics that were deleted while this broker was away. The
@@ -75,8 +76,13 @@ func (h *housekeeper) Receive(message any) error {
 	case checkpointDue:
 		h.ctx.After(h.Settings.HighWatermarkCheckpointInterval, checkpointDue{})
 		if latest := h.checkpoint(); !maps.Equal(latest, h.saved) {
-			h.saved = latest
-			return h.writeCheckpoint(latest)
+			err := h.writeCheckpoint(latest)
+			if err == nil {
+				h.saved = latest
+			} else if !h.failing {
+				h.Logger.Warn("cannot save the high watermarks", "cause", err)
+			}
+			h.failing = err != nil
 		}
 	}
 	return nil

@@ -28,7 +28,7 @@ func (l *leader) entering(follower *progress) bool {
 // controller would admit. One that is fenced or stopping holds nobody up.
 func (l *leader) keepingUp(follower *progress, within time.Duration, now time.Time) bool {
 	return l.reachable(follower) && follower.responsive() && l.view.Active[follower.id] == follower.epoch &&
-		follower.lag(l.log.EndOffset(), now) <= within
+		follower.lag(l.log.EndOffset(), now) <= within && !l.spared(follower)
 }
 
 // mayEnter reports whether a follower has all that the ISR would vouch for. Our
@@ -79,6 +79,9 @@ func (l *leader) reviewISR(now time.Time) {
 		case l.view.silent(follower.id):
 			change.Leave = append(change.Leave, follower.id)
 			causes = append(causes, fmt.Sprintf("%v has been silent towards the leader for broker.session.timeout.ms", follower.id))
+		case l.spared(follower):
+			change.Leave = append(change.Leave, follower.id)
+			causes = append(causes, describeFull(follower.id))
 		case follower.lag(l.log.EndOffset(), now) > l.view.MaxLag:
 			change.Leave = append(change.Leave, follower.id)
 			causes = append(causes, fmt.Sprintf("%v has been behind for more than replica.lag.time.max.ms (%v)", follower.id, l.view.MaxLag))

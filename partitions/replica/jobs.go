@@ -34,7 +34,9 @@ func (a *replicaActor) startJobs(now time.Time) {
 			a.self.Send(segmentsSynced{job})
 		})
 	}
-	if due, ok := a.log.ReclaimDue(); ok && !a.reclaimSet {
+	if due, ok := a.log.ReclaimDue(); ok && a.replica.view.full(a.service.self.ID) {
+		a.ctx.Go(a.log.Reclaim(now, true)) // The space matters more than the fetches that are under way.
+	} else if ok && !a.reclaimSet {
 		a.reclaimSet = true
 		a.ctx.After(due.Sub(now), reclaimDue{})
 	}
@@ -47,7 +49,7 @@ func (a *replicaActor) startJobs(now time.Time) {
 // Coordinators' topics have their own, since a failover takes as long as their logs
 // are, and a user's job may run for hours.
 func (a *replicaActor) cleaner() *turns {
-	if topic := a.slot.view.Load().Topic; topic == "__consumer_offsets" || topic == "__transaction_state" {
+	if a.slot.view.Load().ofCoordinator() {
 		return &a.service.coordinatorsCleaner
 	}
 	return &a.service.cleaner

@@ -162,7 +162,7 @@ func (l *leader) pushTo(follower *progress, now time.Time) error {
 			continue
 		}
 		whole := l.log.WholeUntil(follower.next)
-		if whole == follower.next {
+		if whole == follower.next || l.withheld(follower) {
 			break
 		}
 		batches, err := l.log.Read(follower.next, whole, pushBytes)

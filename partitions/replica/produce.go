@@ -50,6 +50,9 @@ func (l *leader) produce(request *Produce, now time.Time) error {
 }
 
 func (l *leader) admit(request *Produce, header batch.Header, now time.Time) (original log.Stored, duplicate bool, err error) {
+	if err := l.checkRoom(); err != nil {
+		return original, false, err
+	}
 	switch {
 	case request.Acks == AcksAll && l.belowMinISR():
 		return original, false, refusal.New(kerr.NotEnoughReplicas, "acks=all is refused: %s", l.describeShortISR())

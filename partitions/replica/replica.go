@@ -54,7 +54,9 @@ type Surroundings struct {
 	// Silent lists the brokers that have been out of contact for a session timeout.
 	Silent           []catalog.BrokerID
 	ControllerSilent bool
-	MaxLag           time.Duration
+	// Full lists the brokers that are below their reserve of free space, this one too.
+	Full   []catalog.BrokerID
+	MaxLag time.Duration
 }
 
 func (s *Surroundings) silent(id catalog.BrokerID) bool { return slices.Contains(s.Silent, id) }

@@ -117,7 +117,8 @@ func (l *leader) answerDeletions() {
 	}
 	lowest := l.log.StartOffset()
 	for _, follower := range l.followers {
-		if l.view.Active[follower.id] != 0 {
+		// One that is sent no batches cannot move its start past its end, and need not.
+		if emptied := l.withheld(follower) && follower.start == follower.end; l.view.Active[follower.id] != 0 && !emptied {
 			lowest = min(lowest, follower.start)
 		}
 	}

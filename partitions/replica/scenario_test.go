@@ -99,6 +99,11 @@ func (s *script) run() {
 		s.wait(duration)
 	case "restart":
 		s.restart(s.player(), s.line.HasArg("wiped"), s.line.HasArg("damaged"), !s.line.HasArg("actor"))
+	case "full":
+		s.full = s.brokers("are", nil)
+		for _, id := range s.partition.Replicas {
+			s.inform(id)
+		}
 	case "flip":
 		s.flip(s.player(), s.number("batch", 0), s.number("byte", batch.HeaderSize))
 	case "grant":

@@ -34,6 +34,7 @@ type Options struct {
 	Controller Controller
 	Settings   *config.Broker
 	Files      *disk.Cache
+	Reserve    *disk.Reserve
 	DataDir    string
 	BootID     string
 	Logger     *slog.Logger
@@ -48,7 +49,8 @@ type Service struct {
 	// A cleaner is held by the one replica whose log it is compacting.
 	cleaner, coordinatorsCleaner turns
 	// scrubber is held for one pass over one log.
-	scrubber turns
+	scrubber  turns
+	fullDisks fullDisks
 	// restored holds the last run's watermarks.
 	restored checkpoint
 
@@ -75,6 +77,9 @@ type slot struct {
 	expireQueued, reviewQueued, scrubQueued atomic.Bool
 	// opened is the actor's own: the folder has been there in this run.
 	opened bool
+	// suspect is the actor's too: the log was marked when last closed. A disk that
+	// has just failed a sync may not have stored that mark.
+	suspect bool
 
 	mu     sync.Mutex
 	latest Watermark
@@ -98,6 +103,11 @@ func NewService(options Options) *Service {
 		Options: options, ticker: options.System.NewTicker(TickInterval),
 		served: catalog.NewFeed(), slots: map[catalog.PartitionID]*slot{},
 	}
+	s.fullDisks.heard = map[catalog.BrokerID]time.Time{}
+	bus.Handle(s.Node, func(message *Space, delivery *bus.Delivery) {
+		defer delivery.Done()
+		s.fullDisks.hear(delivery.From, message.Full, s.System.Now())
+	})
 	handle[Invite](s)
 	handle[Greeting](s)
 	handle[Diverged](s)
@@ -119,6 +129,7 @@ func handle[M any, P interface {
 func (s *Service) Start(epoch catalog.BrokerEpoch) {
 	s.self = Member{ID: s.Node.ID(), Epoch: epoch}
 	s.restored = s.readCheckpoint()
+	_, _ = s.reviewSpace() // No replica may start without knowing. The gauge reports a failure.
 	s.supervisor = s.System.Spawn(actors.Spec{Name: "partitions", New: func() actors.Actor { return &supervisor{Service: s} }})
 	s.Controller.Applied().Follow(func() { s.supervisor.Send(catalogChanged{}) })
 }

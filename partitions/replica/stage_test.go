@@ -29,10 +29,10 @@ type stage struct {
 	now     time.Time
 	configs map[string]string
 
-	version   catalog.Version
-	partition *catalog.Partition
-	fenced    []catalog.BrokerID
-	players   map[catalog.BrokerID]*player
+	version      catalog.Version
+	partition    *catalog.Partition
+	fenced, full []catalog.BrokerID
+	players      map[catalog.BrokerID]*player
 
 	wire, held []inFlight
 	said       []string
@@ -103,7 +103,7 @@ func (s *stage) inform(id catalog.BrokerID) {
 		Version: s.version, Topic: "t", Partition: s.partition, Settings: settings,
 		MinISR: min(settings.MinInSyncReplicas, len(s.partition.Replicas)),
 		Surroundings: &Surroundings{
-			Self: Member{ID: id, Epoch: p.epoch}, Active: active, Silent: p.silent, ControllerSilent: p.controllerSilent, MaxLag: 30 * time.Second,
+			Self: Member{ID: id, Epoch: p.epoch}, Active: active, Full: s.full, Silent: p.silent, ControllerSilent: p.controllerSilent, MaxLag: 30 * time.Second,
 		},
 	}, s.now))
 }

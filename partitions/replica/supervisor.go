@@ -44,7 +44,9 @@ func (s *supervisor) Start(ctx *actors.Context) error {
 	s.ctx, s.catalog, s.surroundings = ctx, catalog.Empty(), &Surroundings{}
 	s.doomed, s.running = map[*actors.Ref]string{}, map[*slot]bool{}
 	s.housekeeper = ctx.Spawn(actors.Spec{Name: "housekeeper", New: func() actors.Actor { return &housekeeper{Service: s.Service} }})
-	ctx.Spawn(actors.Spec{Name: "sweeper", New: func() actors.Actor { return &sweeper{Service: s.Service} }})
+	self := ctx.Self()
+	sweeper := ctx.Spawn(actors.Spec{Name: "sweeper", New: func() actors.Actor { return &sweeper{Service: s.Service} }})
+	ctx.Spawn(actors.Spec{Name: "gauge", New: func() actors.Actor { return &gauge{Service: s.Service, parent: self, sweeper: sweeper} }})
 	return s.Receive(checkContacts{})
 }
 
@@ -103,7 +105,7 @@ func (s *supervisor) survey(c *catalog.Catalog, now time.Time) *Surroundings {
 	}
 
 	surroundings := &Surroundings{
-		Self: s.self, Active: map[catalog.BrokerID]catalog.BrokerEpoch{}, MaxLag: s.Settings.ReplicaLagTime,
+		Self: s.self, Active: map[catalog.BrokerID]catalog.BrokerEpoch{}, MaxLag: s.Settings.ReplicaLagTime, Full: s.fullDisks.list(s.self.ID, now),
 		ControllerSilent: silent(s.Controller.LastHeard(), s.surroundings.ControllerSilent),
 	}
 	contacts := s.Node.Contacts()
@@ -120,7 +122,7 @@ func (s *supervisor) survey(c *catalog.Catalog, now time.Time) *Surroundings {
 
 func (s *Surroundings) equal(other *Surroundings) bool {
 	return s.Self == other.Self && s.ControllerSilent == other.ControllerSilent &&
-		maps.Equal(s.Active, other.Active) && slices.Equal(s.Silent, other.Silent)
+		maps.Equal(s.Active, other.Active) && slices.Equal(s.Silent, other.Silent) && slices.Equal(s.Full, other.Full)
 }
 
 func (s *supervisor) updateTopic(c *catalog.Catalog, topic *catalog.Topic, everyone bool) {

@@ -28,6 +28,8 @@ type (
 	retentionDue struct{}
 	cleaningDue  struct{}
 	scrubDue     struct{}
+	// spaceWanted has retention applied ahead of its time.
+	spaceWanted struct{}
 )
 
 // leastCleanerBackoff keeps a log.cleaner.backoff.ms of 0 from taking a core.
@@ -56,12 +58,9 @@ func (s *sweeper) Receive(message any) error {
 	switch message.(type) {
 	case retentionDue:
 		s.ctx.After(s.Settings.RetentionCheckInterval, message)
-		for _, slot := range s.orderedSlots() {
-			view, due := slot.view.Load(), expire{swept{&slot.expireQueued}}
-			if view.Settings.Delete && view.Partition.Leader == s.self.ID && due.queue() {
-				slot.actor.Load().Send(due)
-			}
-		}
+		s.expire()
+	case spaceWanted:
+		s.expire()
 	case cleaningDue:
 		s.ctx.After(max(s.Settings.CleanerBackoff, leastCleanerBackoff), message)
 		for _, slot := range s.orderedSlots() {
@@ -81,6 +80,15 @@ func (s *sweeper) Receive(message any) error {
 		}
 	}
 	return nil
+}
+
+func (s *sweeper) expire() {
+	for _, slot := range s.orderedSlots() {
+		view, due := slot.view.Load(), expire{swept{&slot.expireQueued}}
+		if view.Settings.Delete && view.Partition.Leader == s.self.ID && due.queue() {
+			slot.actor.Load().Send(due)
+		}
+	}
 }
 
 func (*sweeper) Stop(error) {}

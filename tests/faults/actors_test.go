@@ -79,3 +79,14 @@ func TestEveryKindOfActorCanPanicUnderLoad(t *testing.T) {
 	r.create("afterwards", all)
 	load.verify()
 }
+
+func TestReplicaThatKeepsCrashingHandsOnItsLeadership(t *testing.T) {
+	r := startRig(t, 3)
+	r.create("t", all)
+	r.write("t", "a")
+	r.eventually("it has crashed often enough", func() bool {
+		r.crash(1, "replica t/0")
+		return r.logged("election", "times in a row")
+	})
+	r.expect("t", "a")
+}

@@ -201,7 +201,7 @@ func TestTornTailIsDroppedAndTheReplicaStaysTrusted(t *testing.T) {
 	require.False(t, r.logged("may have lost"))
 }
 
-func TestReplicaThatKeepsFailingHandsOnItsLeadership(t *testing.T) {
+func TestReplicaWhoseFilesFailHandsOnItsLeadershipAndNoOtherDoes(t *testing.T) {
 	r, disks := startOnMemory(t)
 	r.create("broken", all)
 	r.create("sound", all)
@@ -213,7 +213,7 @@ func TestReplicaThatKeepsFailingHandsOnItsLeadership(t *testing.T) {
 		return nil
 	})
 	r.awaitISR("broken", 2, 3)
-	r.awaitLog("election", "has failed 3 times in a row", "input/output error")
+	r.awaitLog("election", "the disk of broker 1 has failed", "input/output error")
 	broken.awaitProgress()
 	sound.verify()
 	require.Zero(t, r.awaitLeader("sound", 1).LeaderEpoch)

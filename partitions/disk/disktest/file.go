@@ -5,6 +5,7 @@ import (
 	"io"
 	"io/fs"
 	"slices"
+	"syscall"
 )
 
 // ErrNoEffect is a fault after which even a write has stored nothing.
@@ -57,6 +58,9 @@ func (f *file) WriteAt(p []byte, offset int64) (int, error) {
 	} else if err != nil {
 		p = p[:len(p)/2]
 	}
+	if excess := offset + int64(len(p)-len(f.node.data)) - f.memory.free(); excess > 0 {
+		p, err = p[:max(int64(len(p))-excess, 0)], pathError(Write, f.path, syscall.ENOSPC)
+	}
 	if len(p) > 0 {
 		f.node.data = resize(f.node.data, max(len(f.node.data), int(offset)+len(p)))
 		copy(f.node.data[offset:], p)
@@ -84,7 +88,9 @@ func (f *file) Close() error {
 		return pathError("close", f.path, fs.ErrClosed)
 	}
 	f.closed = true
-	f.memory.openFiles--
+	if f.memory.opened[f.node]--; f.memory.opened[f.node] == 0 {
+		delete(f.memory.opened, f.node)
+	}
 	return nil
 }
 

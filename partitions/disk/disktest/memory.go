@@ -1,4 +1,4 @@
-// Package disktest owns a file system in memory that can lose power and fail on
+// Package disktest owns a file system in memory that can lose power, fill up and fail on
 // demand. Callers owe it paths whose parents they have made; "/" exists.
 //
 // It is not a supported API; only the root package is.
@@ -44,7 +44,9 @@ type Memory struct {
 	fault     func(Operation, string) error
 	counts    map[Operation]int
 	bytesRead int64
-	openFiles int
+	// opened counts the open files of each node.
+	opened   map[*node]int
+	capacity int64
 }
 
 // node is a folder if it has entries, and otherwise a file.
@@ -61,7 +63,7 @@ func newFolder() *node {
 
 // NewMemory returns an empty file system.
 func NewMemory() *Memory {
-	return &Memory{root: newFolder(), counts: map[Operation]int{}, locks: map[string]*lock{}}
+	return &Memory{root: newFolder(), counts: map[Operation]int{}, locks: map[string]*lock{}, opened: map[*node]int{}, capacity: Unlimited}
 }
 
 // SetFault has fault asked before every operation, which fails with the error
@@ -99,10 +101,13 @@ func (m *Memory) BytesRead() int64 {
 }
 
 // OpenFiles returns how many files are open.
-func (m *Memory) OpenFiles() int {
+func (m *Memory) OpenFiles() (count int) {
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
-	return m.openFiles
+	for _, files := range m.opened {
+		count += files
+	}
+	return count
 }
 
 // attempt counts an operation and returns its injected fault, if any.
@@ -185,7 +190,7 @@ func (m *Memory) open(operation Operation, path string) (opened disk.File, err e
 		case operation == Create:
 			target.data = nil
 		}
-		m.openFiles++
+		m.opened[target]++
 		opened = &file{memory: m, node: target, path: path, boot: m.boot}
 		return nil
 	})

@@ -19,7 +19,7 @@ func (m *Memory) EndProcess() {
 
 func (m *Memory) endProcess() {
 	m.boot++
-	m.openFiles = 0
+	clear(m.opened)
 	clear(m.locks)
 }
 
@@ -74,7 +74,7 @@ func (m *Memory) OpenDatabase(path string) (opened disk.Database, err error) {
 		if folder.entries[name].rows == nil {
 			return syscall.EINVAL
 		}
-		m.openFiles++
+		m.opened[folder.entries[name]]++
 		opened = database{&file{memory: m, node: folder.entries[name], path: path, boot: m.boot}}
 		return nil
 	})
@@ -89,7 +89,12 @@ func (d database) Load() (rows map[string][]byte, err error) {
 }
 
 func (d database) Commit(changes map[string][]byte) error {
+	var full bool
 	if err := d.run(Write, func() {
+		// As in bbolt, the new values are stored before the old are freed.
+		if full = sizeOfRows(changes) > d.memory.free(); full {
+			return
+		}
 		for key, value := range changes {
 			if d.node.rows[key] = value; value == nil {
 				delete(d.node.rows, key)
@@ -97,6 +102,9 @@ func (d database) Commit(changes map[string][]byte) error {
 		}
 	}); err != nil {
 		return err
+	}
+	if full {
+		return pathError(Write, d.path, syscall.ENOSPC)
 	}
 	return d.Sync()
 }
