@@ -83,6 +83,7 @@ func TestFailedWriteStopsAReplicaOnceAndForAsLongAsTheDiskIsBad(t *testing.T) {
 		disks.fail(1, disktest.Write, "t-0.", syscall.EROFS)
 		r.awaitLog("level=ERROR", "disk-failure", "broker=1", "read-only file system")
 		r.awaitLog("election", "the disk of broker 1 has failed")
+		r.awaitLeader("t", 2)
 		moved := r.awaitISR("t", 2, 3)
 		load.verify()
 
@@ -177,7 +178,8 @@ func TestAllDisksFullStillServeAllButProducers(t *testing.T) {
 			t.Run(name+", "+remedy, func(t *testing.T) {
 				r, disks := startOnVolumes(t, 3)
 				r.create("t", all)
-				r.create("large", all, batchSegments)
+				r.create("large", all, fmt.Sprint("internal.segment.bytes=", reserve+1000))
+				r.create("probe", all)
 				r.coordinateOn(all...)
 				r.write("large", large, large, large)
 				transactor := r.client(kgo.TransactionalID("x"), kgo.TransactionTimeout(2*patience))
@@ -185,7 +187,7 @@ func TestAllDisksFullStillServeAllButProducers(t *testing.T) {
 				require.NoError(t, (<-r.send(transactor, "t", "a")).Err)
 
 				disks.leave(free, all...)
-				r.awaitFull("large", all...)
+				r.awaitFull("probe", all...)
 				require.NoError(t, transactor.EndTransaction(r.ctx, kgo.TryCommit))
 				r.eventually("an offset is committed", func() bool { return r.coordinator().commit("billing", 7) == nil })
 				require.Equal(t, "a", string(r.client(kgo.ConsumeTopics("t"), kgo.FetchIsolationLevel(kgo.ReadCommitted())).PollRecords(r.ctx, 1).Records()[0].Value))
