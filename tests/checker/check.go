@@ -54,6 +54,8 @@ type finalLog struct {
 	committed map[Offset]bool
 	// replacedBelow gives for each key the offset of the last record that may have replaced others.
 	replacedBelow map[string]Offset
+	// everDeleted holds the keys for which a tombstone may have counted.
+	everDeleted map[string]bool
 }
 
 func (j *judge) report(promise Promise, partition Partition, format string, args ...any) {
@@ -106,7 +108,7 @@ func (j *judge) checkRest(partition Partition, remains *Remains) {
 func (j *judge) index(partition Partition) {
 	log := &finalLog{
 		Remains: j.ending.Partitions[partition], Topic: j.Topics[partition.Topic],
-		at: map[Offset]Name{}, committed: map[Offset]bool{}, replacedBelow: map[string]Offset{},
+		at: map[Offset]Name{}, committed: map[Offset]bool{}, replacedBelow: map[string]Offset{}, everDeleted: map[string]bool{},
 	}
 	j.logs[partition] = log
 	for _, record := range log.Uncommitted {
@@ -128,6 +130,7 @@ func (j *judge) noteReplacements() {
 		if log == nil || !write.Tombstone || write.Transaction != nil && write.Transaction.outcome == Undone {
 			continue
 		}
+		log.everDeleted[write.Key] = true
 		after := log.End
 		if len(write.acknowledged) > 0 && write.Producer != "" {
 			after = slices.Max(write.acknowledged) + 1
@@ -183,17 +186,11 @@ func (j *judge) checkCopyIsWhole(partition Partition, broker int32, has map[Offs
 			continue
 		}
 		last := write != nil && !write.Tombstone && log.committed[record.Offset] && log.replacedBelow[write.Key] == record.Offset
-		if !log.Compacted || last && !j.everDeleted(write) {
+		if !log.Compacted || last && !log.everDeleted[write.Key] {
 			j.report(LogsAgree, partition, "broker %d lacks %s, at offset %d", broker, record.Name, record.Offset)
 			return
 		}
 	}
-}
-
-func (j *judge) everDeleted(write *Write) bool {
-	return slices.ContainsFunc(j.writes, func(other *Write) bool {
-		return other.Tombstone && other.Key == write.Key && other.Partition == write.Partition
-	})
 }
 
 // checkStored goes through a partition's records.
