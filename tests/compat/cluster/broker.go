@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
+	"time"
 )
 
 // A Broker is one member of a cluster. Its id, addresses and data directory
@@ -16,9 +18,10 @@ type Broker struct {
 	Addr    string // where Kafka clients connect
 	DataDir string
 
-	peerAddr string // Troupe's bus, or Kafka's controller listener
-	httpAddr string // Troupe's alone
-	cluster  *Cluster
+	peerAddr  string // Troupe's bus, or Kafka's controller listener
+	spareAddr string // Troupe's HTTP port, or a linked Kafka's own inter-broker listener
+	cluster   *Cluster
+	links     map[*Broker]*Link // that lead here, by who dials them; nil unless the cluster is linked
 
 	process *Process // nil from Kill or Stop until Restart
 	meter   *meter   // of the latest process
@@ -26,8 +29,25 @@ type Broker struct {
 
 func (b *Broker) String() string { return fmt.Sprintf("%s broker %d", b.cluster.system, b.ID) }
 
-// Restart starts a broker that is not running, and returns once it serves.
-func (b *Broker) Restart(ctx context.Context) error {
+// Peers returns the other brokers.
+func (b *Broker) Peers() []*Broker {
+	return slices.DeleteFunc(slices.Clone(b.cluster.Brokers), func(other *Broker) bool { return other == b })
+}
+
+// LinkTo returns the link by which a broker of a linked cluster dials a peer. In both
+// systems the peer's records come by it, and in Troupe so does all else that the peer says.
+func (b *Broker) LinkTo(peer *Broker) *Link { return peer.links[b] }
+
+// Slow adds so much to every round trip over the broker's links. Zero undoes it.
+func (b *Broker) Slow(roundTrip time.Duration) {
+	for _, peer := range b.Peers() {
+		b.LinkTo(peer).Slow(roundTrip)
+		peer.LinkTo(b).Slow(roundTrip)
+	}
+}
+
+// Launch starts a broker that is not running, and does not wait for it.
+func (b *Broker) Launch(ctx context.Context) error {
 	if b.process != nil {
 		panic(fmt.Sprintf("%s already runs as process %d", b, b.PID()))
 	}
@@ -35,30 +55,50 @@ func (b *Broker) Restart(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("prepare %s: %w", b, err)
 	}
-	log, err := os.OpenFile(b.logPath(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	log, err := os.OpenFile(b.LogPath(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
 		return err
 	}
 	defer log.Close()
 	cmd.Stdout, cmd.Stderr = log, log
+	for _, link := range b.links {
+		if err := link.setTargetUp(true); err != nil {
+			return fmt.Errorf("open a link to %s: %w", b, err)
+		}
+	}
 	process, err := StartProcess(cmd, syscall.SIGKILL)
 	if err != nil {
 		return fmt.Errorf("start %s: %w", b, err)
 	}
 	b.process, b.meter = process, startMeter(process)
+	return nil
+}
 
+// Restart is Launch, and returns once the broker serves.
+func (b *Broker) Restart(ctx context.Context) error {
+	if err := b.Launch(ctx); err != nil {
+		return err
+	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	return Await(ctx, func() error {
-		if err := b.crash(); err != nil {
+		if err := b.Crash(); err != nil {
 			cancel(err)
 		}
-		if err := b.cluster.system.serving(ctx, b); err != nil {
-			return fmt.Errorf("%s does not serve: %w", b, err)
-		}
-		return nil
+		return b.Serving(ctx)
 	})
 }
+
+// Serving returns nil if the broker takes clients' requests.
+func (b *Broker) Serving(ctx context.Context) error {
+	if err := b.cluster.system.serving(ctx, b); err != nil {
+		return fmt.Errorf("%s does not serve: %w", b, err)
+	}
+	return nil
+}
+
+// Running reports whether the broker has been started since it was last killed or stopped.
+func (b *Broker) Running() bool { return b.process != nil }
 
 // PID returns the id of the running broker's process.
 func (b *Broker) PID() int { return b.process.PID() }
@@ -67,7 +107,14 @@ func (b *Broker) PID() int { return b.process.PID() }
 func (b *Broker) Kill() {
 	if b.process != nil {
 		b.process.Kill()
-		b.process = nil
+		b.noteGone()
+	}
+}
+
+func (b *Broker) noteGone() {
+	b.process = nil
+	for _, link := range b.links {
+		_ = link.setTargetUp(false) // Only listening can fail.
 	}
 }
 
@@ -80,7 +127,7 @@ func (b *Broker) Stop(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("%s still runs after SIGTERM: %w", b, err)
 	}
-	b.process = nil
+	b.noteGone()
 	if state.ExitCode() != b.cluster.system.cleanExit() {
 		return fmt.Errorf("%s answered SIGTERM with %s", b, state)
 	}
@@ -101,7 +148,7 @@ func (b *Broker) Wipe() error {
 
 // Log returns all that the broker's processes have printed.
 func (b *Broker) Log() (string, error) {
-	log, err := os.ReadFile(b.logPath())
+	log, err := os.ReadFile(b.LogPath())
 	return string(log), err
 }
 
@@ -116,9 +163,11 @@ func (b *Broker) Files(topic string, partition int32, suffix string) ([]string, 
 	return paths, err
 }
 
-func (b *Broker) logPath() string { return b.DataDir + ".out" }
+// LogPath returns the file that Log reads.
+func (b *Broker) LogPath() string { return b.DataDir + ".out" }
 
-func (b *Broker) crash() error {
+// Crash returns an error if the broker has ended without being told to.
+func (b *Broker) Crash() error {
 	if b.process == nil || !b.process.ended() {
 		return nil
 	}

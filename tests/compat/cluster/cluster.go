@@ -1,6 +1,6 @@
 // Package cluster runs three brokers as processes on loopback, Troupe's or
-// Apache Kafka's, for the compatibility tests and the benchmark. Callers owe a
-// cluster one Close, and drive each broker from one goroutine at a time.
+// Apache Kafka's, for the compatibility tests, the benchmark and the fault run. Callers
+// owe a cluster one Close, and drive each broker from one goroutine at a time.
 //
 // It is not a supported API; only the root package is.
 package cluster
@@ -33,6 +33,8 @@ type System interface {
 	serving(ctx context.Context, b *Broker) error
 	// controller returns the id of the active controller, as b knows it.
 	controller(ctx context.Context, b *Broker) (int32, error)
+	// linkTarget returns an address at which b will take one peer's replication traffic.
+	linkTarget(b *Broker) (string, error)
 	// partitionGlob matches a partition's folder within a data directory.
 	partitionGlob(topic string, partition int32) string
 	// cleanExit is the exit status that follows a graceful stop.
@@ -52,6 +54,35 @@ type Cluster struct {
 // every broker serves. Settings are broker configs, each as name=value. The
 // caller removes dir after Close.
 func Start(ctx context.Context, system System, dir string, settings ...string) (*Cluster, error) {
+	c, err := layOut(system, dir, settings)
+	if err != nil {
+		return nil, err
+	}
+	return c.start(ctx)
+}
+
+// StartLinked is Start with a [Link] from each broker to each of the others. They carry
+// all of Troupe's bus, and Kafka's inter-broker listener but not its controller's.
+func StartLinked(ctx context.Context, system System, dir string, settings ...string) (*Cluster, error) {
+	c, err := layOut(system, dir, settings)
+	if err != nil {
+		return nil, err
+	}
+	for _, b := range c.Brokers {
+		b.links = map[*Broker]*Link{}
+		for _, dialer := range b.Peers() {
+			addrs, addrErr := FreeAddrs(1)
+			target, targetErr := system.linkTarget(b)
+			if err := errors.Join(addrErr, targetErr); err != nil {
+				return nil, err
+			}
+			b.links[dialer] = newLink(addrs[0], target)
+		}
+	}
+	return c.start(ctx)
+}
+
+func layOut(system System, dir string, settings []string) (*Cluster, error) {
 	addrs, err := FreeAddrs(3 * Size)
 	if err != nil {
 		return nil, err
@@ -59,17 +90,21 @@ func Start(ctx context.Context, system System, dir string, settings ...string) (
 	c := &Cluster{system: system, settings: settings}
 	for i := range Size {
 		c.Brokers = append(c.Brokers, &Broker{
-			ID:       int32(i + 1),
-			Addr:     addrs[3*i],
-			DataDir:  filepath.Join(dir, fmt.Sprintf("broker-%d", i+1)),
-			peerAddr: addrs[3*i+1],
-			httpAddr: addrs[3*i+2],
-			cluster:  c,
+			ID:        int32(i + 1),
+			Addr:      addrs[3*i],
+			DataDir:   filepath.Join(dir, fmt.Sprintf("broker-%d", i+1)),
+			peerAddr:  addrs[3*i+1],
+			spareAddr: addrs[3*i+2],
+			cluster:   c,
 		})
 	}
+	return c, nil
+}
+
+func (c *Cluster) start(ctx context.Context) (*Cluster, error) {
 	if err := c.Each(ctx, (*Broker).Restart); err != nil {
 		c.Close()
-		return nil, fmt.Errorf("start %s: %w\n%s", system, err, c.Logs())
+		return nil, fmt.Errorf("start %s: %w\n%s", c.system, err, c.Logs())
 	}
 	return c, nil
 }
@@ -83,6 +118,9 @@ func (c *Cluster) Each(ctx context.Context, action func(*Broker, context.Context
 	}
 	return group.Wait()
 }
+
+// System returns what the brokers are.
+func (c *Cluster) System() System { return c.system }
 
 // Addrs returns the addresses that clients bootstrap from.
 func (c *Cluster) Addrs() []string {
@@ -102,7 +140,7 @@ func (c *Cluster) Crashes() error {
 	var crashes []error
 	for _, b := range c.Brokers {
 		log, err := b.Log()
-		crashes = append(crashes, b.crash(), err)
+		crashes = append(crashes, b.Crash(), err)
 		if line := actorPanic.FindString(log); line != "" {
 			crashes = append(crashes, fmt.Errorf("%s logged %s", b, line))
 		}
@@ -129,14 +167,17 @@ func (c *Cluster) Logs() string {
 func (c *Cluster) Close() {
 	for _, b := range c.Brokers {
 		b.Kill()
+		for _, link := range b.links {
+			link.close()
+		}
 	}
 }
 
-// peers lists every broker's address for its peers, as id, separator, address.
-func (c *Cluster) peers(separator string) string {
+// peers lists every broker as id, separator, address.
+func (c *Cluster) peers(separator string, addr func(*Broker) string) string {
 	peers := make([]string, len(c.Brokers))
 	for i, b := range c.Brokers {
-		peers[i] = fmt.Sprint(b.ID, separator, b.peerAddr)
+		peers[i] = fmt.Sprint(b.ID, separator, addr(b))
 	}
 	return strings.Join(peers, ",")
 }

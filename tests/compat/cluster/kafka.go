@@ -96,14 +96,15 @@ func (k Kafka) command(ctx context.Context, b *Broker) (*exec.Cmd, error) {
 }
 
 func (k Kafka) format(ctx context.Context, b *Broker, config string) error {
+	voters := b.cluster.peers("@", func(voter *Broker) string { return voter.peerAddr })
 	properties := fmt.Sprintf(`process.roles=broker,controller
 node.id=%d
 log.dirs=%s
-listeners=PLAINTEXT://%s,CONTROLLER://%s
+%s
 controller.listener.names=CONTROLLER
 controller.quorum.voters=%s
 %s
-`, b.ID, b.DataDir, b.Addr, b.peerAddr, b.cluster.peers("@"), strings.Join(b.cluster.settings, "\n"))
+`, b.ID, b.DataDir, kafkaListeners(b), voters, strings.Join(b.cluster.settings, "\n"))
 	if err := os.WriteFile(config, []byte(properties), 0o600); err != nil {
 		return err
 	}
@@ -114,8 +115,39 @@ controller.quorum.voters=%s
 	return nil
 }
 
+// kafkaListeners returns the properties that say where b listens. A listener has one
+// advertised address for all who dial it, and a broker dials its peers by the name of its
+// own inter-broker listener. So where there are links, each broker has a name to itself.
+func kafkaListeners(b *Broker) string {
+	bound := fmt.Sprintf("listeners=PLAINTEXT://%s,CONTROLLER://%s", b.Addr, b.peerAddr)
+	if b.links == nil {
+		return bound
+	}
+	advertised := "advertised.listeners=PLAINTEXT://" + b.Addr
+	protocols := "listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT"
+	for _, dialer := range b.cluster.Brokers {
+		// Kafka requires the broker's own name too, though no peer dials it.
+		bind, advertise := b.spareAddr, b.spareAddr
+		if link := dialer.LinkTo(b); link != nil {
+			bind, advertise = link.target, link.addr
+		}
+		bound += fmt.Sprintf(",FROM%d://%s", dialer.ID, bind)
+		advertised += fmt.Sprintf(",FROM%d://%s", dialer.ID, advertise)
+		protocols += fmt.Sprintf(",FROM%d:PLAINTEXT", dialer.ID)
+	}
+	return fmt.Sprintf("%s\n%s\n%s\ninter.broker.listener.name=FROM%d", bound, advertised, protocols, b.ID)
+}
+
+func (Kafka) linkTarget(*Broker) (string, error) {
+	addrs, err := FreeAddrs(1)
+	if err != nil {
+		return "", err
+	}
+	return addrs[0], nil
+}
+
 func (Kafka) serving(ctx context.Context, b *Broker) error {
-	metadata, err := b.metadata(ctx)
+	metadata, err := b.Metadata(ctx)
 	if err != nil {
 		return err
 	}

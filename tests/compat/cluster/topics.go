@@ -109,7 +109,7 @@ func (c *Cluster) find(ctx context.Context, question func(*Broker) (int32, error
 }
 
 func (b *Broker) partitions(ctx context.Context, topic string) ([]kmsg.MetadataResponseTopicPartition, error) {
-	metadata, err := b.metadata(ctx, kmsg.MetadataRequestTopic{Topic: &topic})
+	metadata, err := b.Metadata(ctx, kmsg.MetadataRequestTopic{Topic: &topic})
 	if err == nil {
 		err = kerr.ErrorForCode(metadata.Topics[0].ErrorCode)
 	}
@@ -119,7 +119,8 @@ func (b *Broker) partitions(ctx context.Context, topic string) ([]kmsg.MetadataR
 	return metadata.Topics[0].Partitions, nil
 }
 
-func (b *Broker) metadata(ctx context.Context, topics ...kmsg.MetadataRequestTopic) (*kmsg.MetadataResponse, error) {
+// Metadata returns what this broker knows of the topics, or of all if none is named.
+func (b *Broker) Metadata(ctx context.Context, topics ...kmsg.MetadataRequestTopic) (*kmsg.MetadataResponse, error) {
 	request := kmsg.NewPtrMetadataRequest()
 	request.Topics = topics
 	return ask[*kmsg.MetadataResponse](ctx, b, request)

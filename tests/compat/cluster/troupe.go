@@ -13,7 +13,12 @@ import (
 )
 
 // Troupe runs `troupe serve`.
-type Troupe struct{ binary string }
+type Troupe struct {
+	// LogLevel is the brokers' --log-level, if it is not empty.
+	LogLevel string
+
+	binary string
+}
 
 // BuildTroupe builds this checkout's troupe command into dir.
 func BuildTroupe(ctx context.Context, dir string) (Troupe, error) {
@@ -27,7 +32,7 @@ func BuildTroupe(ctx context.Context, dir string) (Troupe, error) {
 	if output, err := build.CombinedOutput(); err != nil {
 		return Troupe{}, fmt.Errorf("build troupe: %w\n%s", err, output)
 	}
-	return Troupe{binary}, nil
+	return Troupe{binary: binary}, nil
 }
 
 // Root returns the top folder of the checkout. The working directory must be
@@ -48,8 +53,17 @@ func Environ() []string {
 func (Troupe) String() string { return "Troupe" }
 
 func (t Troupe) command(_ context.Context, b *Broker) (*exec.Cmd, error) {
+	peers := b.cluster.peers("=", func(peer *Broker) string {
+		if link := b.LinkTo(peer); link != nil {
+			return link.addr
+		}
+		return peer.peerAddr
+	})
 	cmd := exec.Command(t.binary, "serve", "--id", fmt.Sprint(b.ID), "--data-dir", b.DataDir,
-		"--listen", b.Addr, "--bus", b.peerAddr, "--http", b.httpAddr, "--peers", b.cluster.peers("="))
+		"--listen", b.Addr, "--bus", b.peerAddr, "--http", b.spareAddr, "--peers", peers)
+	if t.LogLevel != "" {
+		cmd.Args = append(cmd.Args, "--log-level", t.LogLevel)
+	}
 	for _, setting := range b.cluster.settings {
 		cmd.Args = append(cmd.Args, "--set", setting)
 	}
@@ -64,7 +78,7 @@ func (t Troupe) Trace(ctx context.Context, c *Cluster) *exec.Cmd {
 	return cmd
 }
 
-func (Troupe) serving(ctx context.Context, b *Broker) error { return Ready(ctx, b.httpAddr) }
+func (Troupe) serving(ctx context.Context, b *Broker) error { return Ready(ctx, b.spareAddr) }
 
 // Ready returns nil if the Troupe broker with this HTTP address says it serves.
 func Ready(ctx context.Context, httpAddr string) error {
@@ -85,12 +99,14 @@ func Ready(ctx context.Context, httpAddr string) error {
 }
 
 func (Troupe) controller(ctx context.Context, b *Broker) (int32, error) {
-	metadata, err := b.metadata(ctx)
+	metadata, err := b.Metadata(ctx)
 	if err != nil {
 		return 0, err
 	}
 	return metadata.ControllerID, nil
 }
+
+func (Troupe) linkTarget(b *Broker) (string, error) { return b.peerAddr, nil }
 
 func (Troupe) partitionGlob(topic string, partition int32) string {
 	return fmt.Sprintf("partitions/%s-%d.*", topic, partition)
