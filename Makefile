@@ -1,4 +1,4 @@
-# build, test, fuzz, examples and cluster need only Go; race also needs a C compiler.
+# build, test, fuzz, examples, chaos and cluster need only Go; race also needs a C compiler.
 # bench needs a JDK (17 or later) and Maven; compat also needs kcat, and Python 3 with venv.
 
 GOLANGCI_LINT_VERSION := 2.15.0
@@ -10,7 +10,7 @@ GOLANGCI_LINT ?= $(if $(filter $(GOLANGCI_LINT_VERSION),$(shell golangci-lint ve
 	$(shell command -v golangci-lint),$(CURDIR)/$(BUILT_LINTER))
 BUILT_LINTER := .cache/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 
-.PHONY: build test race fuzz vet lint examples compat bench cluster
+.PHONY: build test race fuzz vet lint examples compat bench chaos cluster
 
 build:
 	CGO_ENABLED=0 go build -o bin/troupe ./cmd/troupe
@@ -55,6 +55,10 @@ compat: $(KAFKA_JARS) $(PYTHON_CLIENT)
 # Example: make bench ARGS='-only groups -rounds 1 -system troupe'
 bench: $(KAFKA_JARS)
 	cd tests/compat && go run ./cmd/bench $(ARGS)
+
+# Example: make chaos ARGS='-duration 5m -rule quorum -seed 7'
+chaos:
+	cd tests/compat && go run ./cmd/chaos $(ARGS)
 
 # Without -rpc-server=false, goreman lets anyone on the network stop the brokers.
 # ARGS are goreman's flags.
