@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -161,6 +162,12 @@ func (b *Broker) Files(topic string, partition int32, suffix string) ([]string, 
 		err = errors.New("no file matches " + pattern)
 	}
 	return paths, err
+}
+
+// HasFolder reports whether the data directory has a folder for a partition.
+func (b *Broker) HasFolder(topic string, partition int32) bool {
+	folders, _ := fs.Glob(os.DirFS(b.DataDir), b.cluster.system.partitionGlob(topic, partition)) // A topic's name is a valid pattern.
+	return len(folders) > 0
 }
 
 // LogPath returns the file that Log reads.

@@ -33,8 +33,8 @@ type System interface {
 	serving(ctx context.Context, b *Broker) error
 	// controller returns the id of the active controller, as b knows it.
 	controller(ctx context.Context, b *Broker) (int32, error)
-	// linkTarget returns an address at which b will take one peer's replication traffic.
-	linkTarget(b *Broker) (string, error)
+	// linkTarget returns where b will take one peer's replication traffic, which may be the free address.
+	linkTarget(b *Broker, free string) string
 	// partitionGlob matches a partition's folder within a data directory.
 	partitionGlob(topic string, partition int32) string
 	// cleanExit is the exit status that follows a graceful stop.
@@ -71,12 +71,11 @@ func StartLinked(ctx context.Context, system System, dir string, settings ...str
 	for _, b := range c.Brokers {
 		b.links = map[*Broker]*Link{}
 		for _, dialer := range b.Peers() {
-			addrs, addrErr := FreeAddrs(1)
-			target, targetErr := system.linkTarget(b)
-			if err := errors.Join(addrErr, targetErr); err != nil {
+			addrs, err := FreeAddrs(2)
+			if err != nil {
 				return nil, err
 			}
-			b.links[dialer] = newLink(addrs[0], target)
+			b.links[dialer] = newLink(addrs[0], system.linkTarget(b, addrs[1]))
 		}
 	}
 	return c.start(ctx)

@@ -138,13 +138,7 @@ func kafkaListeners(b *Broker) string {
 	return fmt.Sprintf("%s\n%s\n%s\ninter.broker.listener.name=FROM%d", bound, advertised, protocols, b.ID)
 }
 
-func (Kafka) linkTarget(*Broker) (string, error) {
-	addrs, err := FreeAddrs(1)
-	if err != nil {
-		return "", err
-	}
-	return addrs[0], nil
-}
+func (Kafka) linkTarget(_ *Broker, free string) string { return free }
 
 func (Kafka) serving(ctx context.Context, b *Broker) error {
 	metadata, err := b.Metadata(ctx)

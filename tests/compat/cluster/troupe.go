@@ -106,7 +106,7 @@ func (Troupe) controller(ctx context.Context, b *Broker) (int32, error) {
 	return metadata.ControllerID, nil
 }
 
-func (Troupe) linkTarget(b *Broker) (string, error) { return b.peerAddr, nil }
+func (Troupe) linkTarget(b *Broker, _ string) string { return b.peerAddr }
 
 func (Troupe) partitionGlob(topic string, partition int32) string {
 	return fmt.Sprintf("partitions/%s-%d.*", topic, partition)

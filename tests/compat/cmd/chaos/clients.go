@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -84,7 +85,25 @@ func createTopics(ctx context.Context, c *cluster.Cluster) error {
 			return err
 		}
 	}
-	return nil
+	// A lookup creates an internal topic.
+	_, groupErr := c.Coordinator(ctx, "any")
+	_, transactionErr := c.TransactionCoordinator(ctx, "any")
+	if err := errors.Join(groupErr, transactionErr); err != nil {
+		return err
+	}
+	// A broker that went down before it had made a folder could not tell that from damage.
+	return cluster.Await(ctx, func() error {
+		for _, b := range c.Brokers {
+			for _, topic := range append(topicNames(), "__consumer_offsets", "__transaction_state") {
+				for index := range int32(partitions) {
+					if !b.HasFolder(topic, index) {
+						return fmt.Errorf("%s has no folder for %s/%d", b, topic, index)
+					}
+				}
+			}
+		}
+		return nil
+	})
 }
 
 // clients is what all the clients of a trial share.

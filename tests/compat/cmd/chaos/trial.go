@@ -30,8 +30,8 @@ const (
 var settings = []string{
 	"broker.session.timeout.ms=1000", "replica.lag.time.max.ms=2000", "leader.imbalance.check.interval.seconds=5",
 	"log.cleaner.backoff.ms=2000",
-	"offsets.topic.num.partitions=3", "offsets.topic.segment.bytes=1048576",
-	"transaction.state.log.num.partitions=3", "transaction.state.log.segment.bytes=1048576",
+	fmt.Sprint("offsets.topic.num.partitions=", partitions), "offsets.topic.segment.bytes=1048576",
+	fmt.Sprint("transaction.state.log.num.partitions=", partitions), "transaction.state.log.segment.bytes=1048576",
 	"transaction.abort.timed.out.transaction.cleanup.interval.ms=1000",
 	"group.initial.rebalance.delay.ms=0", "group.min.session.timeout.ms=3000",
 	"group.consumer.session.timeout.ms=3000", "group.consumer.min.session.timeout.ms=3000",
