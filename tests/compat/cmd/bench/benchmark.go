@@ -18,6 +18,7 @@ func benchmarks(floodBytes int64) []benchmark {
 		rebalanceBenchmark(classicProtocol),
 		rebalanceBenchmark(consumerProtocol),
 		transactionBenchmark(),
+		slowFollowerBenchmark(),
 		failoverBenchmark(),
 		groupMemoryBenchmark(),
 		loadTimeBenchmark(),
@@ -42,6 +43,8 @@ type benchmark struct {
 	// afford once but not for each round.
 	warm        func(context.Context, *cluster.Cluster) (warmLoad, error)
 	warmUpSteps int
+	// linked gives a warm load a cluster to itself, with proxies between its brokers.
+	linked bool
 	// fresh is one round on a cluster of its own, for what harms a cluster or
 	// depends on its past.
 	fresh func(context.Context, *cluster.Cluster) ([]figure, error)

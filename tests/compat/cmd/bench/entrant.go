@@ -69,12 +69,16 @@ type site struct {
 	dir     string
 }
 
-func (e *entrant) start(ctx context.Context) (*site, error) {
+func (e *entrant) start(ctx context.Context, b benchmark) (*site, error) {
 	dir, err := os.MkdirTemp(e.dir, "cluster-")
 	if err != nil {
 		return nil, err
 	}
-	c, err := cluster.Start(ctx, e.system, dir, settings...)
+	start := cluster.Start
+	if b.linked {
+		start = cluster.StartLinked
+	}
+	c, err := start(ctx, e.system, dir, settings...)
 	if err != nil {
 		return nil, err
 	}

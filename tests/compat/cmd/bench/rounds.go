@@ -36,13 +36,19 @@ func (c *contest) run(ctx context.Context, benchmarks []benchmark) (err error) {
 }
 
 func (c *contest) runWarm(ctx context.Context, b benchmark, entrants []*entrant) (err error) {
+	if b.linked {
+		if err := c.endKept(); err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, c.endKept()) }()
+	}
 	loads := map[*entrant]warmLoad{}
 	for _, e := range entrants {
 		log.Printf("%s, warm-up: %s", b.name, e.name)
 		setUp, cancel := context.WithTimeout(ctx, patience)
 		defer cancel()
 		if e.kept == nil {
-			if e.kept, err = e.start(setUp); err != nil {
+			if e.kept, err = e.start(setUp, b); err != nil {
 				return err
 			}
 		}
@@ -70,7 +76,7 @@ func (c *contest) runFresh(ctx context.Context, b benchmark, entrants []*entrant
 		return err
 	}
 	return c.alternate(ctx, b, entrants, func(ctx context.Context, e *entrant) ([]figure, error) {
-		s, err := e.start(ctx)
+		s, err := e.start(ctx, b)
 		if err != nil {
 			return nil, err
 		}
