@@ -155,6 +155,12 @@ linters:
             - github.com/troupe/troupe/actors
             - github.com/troupe/troupe/partitions
           deny: *higher-layers
+        pattern:
+          list-mode: lax
+          files: ["${base-path}/coordinator/pattern/**", "!$test", "!**/*test/*.go"]
+          allow:
+            - github.com/troupe/troupe/partitions/refusal
+          deny: *higher-layers
         shard:
           list-mode: lax
           files: ["${base-path}/coordinator/shard/**", "!$test", "!**/*test/*.go"]
@@ -182,6 +188,7 @@ linters:
             - github.com/troupe/troupe/partitions
             - github.com/troupe/troupe/coordinator/shard
             - github.com/troupe/troupe/coordinator/controller
+            - github.com/troupe/troupe/coordinator/pattern
             - github.com/troupe/troupe/coordinator/group
           deny: *higher-layers
         transaction:

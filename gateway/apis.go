@@ -43,8 +43,8 @@ var apis = []api{
 	{kmsg.Heartbeat, 0, 4, smallFrame, "heartbeat", decoded(startHeartbeat)},
 	{kmsg.LeaveGroup, 0, 5, listFrame, "leave-group", decoded(startLeaveGroup)},
 	{kmsg.SyncGroup, 0, 5, listFrame, "sync-group", decoded(startSyncGroup)},
-	{kmsg.DescribeGroups, 0, 6, listFrame, "describe-groups", decoded(startDescribeGroups)},
-	{kmsg.ListGroups, 0, 5, smallFrame, "list-groups", blocking((*Gateway).listGroups)},
+	{kmsg.DescribeGroups, 0, 6, listFrame, "describe-groups", decoded(inquiry(startDescribeGroups))},
+	{kmsg.ListGroups, 0, 5, smallFrame, "list-groups", decoded(inquiry(errandOf((*Gateway).listGroups)))},
 	{kmsg.ApiVersions, 0, 5, smallFrame, "api-versions", startAPIVersions},
 	{kmsg.CreateTopics, 2, 7, listFrame, "create-topics", blocking((*Gateway).createTopics)},
 	{kmsg.DeleteTopics, 1, 6, listFrame, "delete-topics", blocking((*Gateway).deleteTopics)},
@@ -56,16 +56,16 @@ var apis = []api{
 	{kmsg.EndTxn, 0, 5, smallFrame, "end-txn", decoded(startEndTxn)},
 	{kmsg.WriteTxnMarkers, 1, 2, smallFrame, "write-txn-markers", decoded(startWriteTxnMarkers)},
 	{kmsg.TxnOffsetCommit, 0, 6, listFrame, "txn-offset-commit", decoded(startTxnOffsetCommit)},
-	{kmsg.DescribeConfigs, 1, 4, listFrame, "describe-configs", immediate((*Gateway).describeConfigs)},
+	{kmsg.DescribeConfigs, 1, 4, listFrame, "describe-configs", decoded(startDescribeConfigs)},
 	{kmsg.DeleteGroups, 0, 3, listFrame, "delete-groups", decoded(startDeleteGroups)},
 	{kmsg.IncrementalAlterConfigs, 0, 1, listFrame, "alter-configs", blocking((*Gateway).incrementalAlterConfigs)},
 	{kmsg.OffsetDelete, 0, 0, listFrame, "offset-delete", decoded(startOffsetDelete)},
 	{kmsg.DescribeCluster, 0, 2, smallFrame, "describe-cluster", immediate((*Gateway).describeCluster)},
-	{kmsg.DescribeProducers, 0, 0, listFrame, "describe-producers", decoded(startDescribeProducers)},
-	{kmsg.DescribeTransactions, 0, 0, listFrame, "describe-transactions", decoded(startDescribeTransactions)},
-	{kmsg.ListTransactions, 0, 2, smallFrame, "list-transactions", blocking((*Gateway).listTransactions)},
+	{kmsg.DescribeProducers, 0, 0, listFrame, "describe-producers", decoded(inquiry(startDescribeProducers))},
+	{kmsg.DescribeTransactions, 0, 0, listFrame, "describe-transactions", decoded(inquiry(startDescribeTransactions))},
+	{kmsg.ListTransactions, 0, 2, smallFrame, "list-transactions", decoded(inquiry(errandOf((*Gateway).listTransactions)))},
 	{kmsg.ConsumerGroupHeartbeat, 0, 1, listFrame, "consumer-heartbeat", decoded(startConsumerGroupHeartbeat)},
-	{kmsg.ConsumerGroupDescribe, 0, 1, listFrame, "consumer-group-describe", decoded(startConsumerGroupDescribe)},
+	{kmsg.ConsumerGroupDescribe, 0, 1, listFrame, "consumer-group-describe", decoded(inquiry(startConsumerGroupDescribe))},
 }
 
 func findAPI(table []api, key kmsg.Key) *api {
@@ -125,13 +125,17 @@ const controllerPatience = 20 * time.Second
 // A timeout of 0 or less counts as none. Clients that send one mean "start, and
 // do not wait", and hide a REQUEST_TIMED_OUT; the true outcome serves them better.
 func blocking[R kmsg.Request](answer func(*Gateway, context.Context, R) kmsg.Response) handler {
-	return decoded(func(c *connection, _ *request, message R) task {
+	return decoded(errandOf(answer))
+}
+
+func errandOf[R kmsg.Request](answer func(*Gateway, context.Context, R) kmsg.Response) func(*connection, *request, R) task {
+	return func(c *connection, _ *request, message R) task {
 		timeout := controllerPatience
 		if timed, ok := kmsg.Request(message).(kmsg.TimeoutRequest); ok && timed.Timeout() > 0 {
 			timeout = millis(timed.Timeout())
 		}
 		return c.startErrand(timeout, func(ctx context.Context) kmsg.Response { return answer(c.gateway, ctx, message) })
-	})
+	}
 }
 
 func millis(n int32) time.Duration { return time.Duration(n) * time.Millisecond }

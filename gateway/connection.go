@@ -27,6 +27,7 @@ type connection struct {
 	gateway *Gateway
 	id      uint64
 	socket  net.Conn
+	host    string
 	raw     syscall.RawConn // nil if the socket has no descriptor
 	window  *admission.Window
 
@@ -35,12 +36,18 @@ type connection struct {
 	// ctx ends with the actor, and with it all that runs on its behalf.
 	ctx    context.Context
 	cancel context.CancelFunc
+	// waiting ends sooner, with the socket.
+	waiting     context.Context
+	stopWaiting context.CancelFunc
 
 	// pending holds the requests that are started and not answered, oldest first.
 	pending []*request
 	// ready gathers replies. While writing is set, a goroutine owns sending.
 	ready, sending output
 	writing        bool
+	// unread is the memory of both, of which sendingBytes is the second's.
+	unread       admission.Item
+	sendingBytes int
 
 	// closing means that no further request starts, and muted that no further
 	// reply is made. Even so the actor stays until its requests end, or a client
@@ -66,9 +73,11 @@ type (
 	panicked struct{ cause error }
 )
 
-func newConnection(g *Gateway, id uint64, socket net.Conn) *connection {
-	c := &connection{gateway: g, id: id, socket: socket, window: admission.NewWindow(), active: time.Now()}
+func newConnection(g *Gateway, id uint64, client accepted) *connection {
+	c := &connection{gateway: g, id: id, socket: client.socket, host: client.host, window: admission.NewWindow(), active: time.Now()}
+	c.unread.Evict = func() { c.self.Send(evicted{errUnread}) }
 	c.ctx, c.cancel = context.WithCancel(context.Background())
+	c.waiting, c.stopWaiting = context.WithCancel(c.ctx)
 	return c
 }
 
@@ -78,6 +87,7 @@ func (c *connection) Start(ctx *actors.Context) (err error) {
 		if c.raw, err = socket.SyscallConn(); err != nil {
 			return err
 		}
+		limitUnsent(c.raw)
 	}
 	c.background(c.read)
 	c.advance(c.active)
@@ -90,7 +100,12 @@ func (c *connection) Stop(error) {
 	_ = c.socket.Close() // It may be closed already.
 	for _, r := range c.pending {
 		r.release()
+		if poll, ok := r.task.(*fetch); ok {
+			poll.end()
+		}
 	}
+	c.gateway.memory.replies.Hold(&c.unread, 0)
+	c.gateway.door.Leave(c.host)
 }
 
 func (c *connection) Receive(message any) error {
@@ -106,7 +121,8 @@ func (c *connection) Receive(message any) error {
 	case evicted:
 		c.abort(message.cause)
 	case writeEnded:
-		c.active, c.writing = now, false
+		c.active, c.writing, c.sendingBytes = now, false, 0
+		c.gateway.memory.replies.Hold(&c.unread, 0)
 		c.window.Leave(c.sending.load)
 		c.sending.reset()
 		if message.err != nil {
@@ -135,13 +151,11 @@ func (c *connection) background(work func()) {
 // read runs in the background.
 func (c *connection) read() {
 	frames := reader{
-		in: bufio.NewReaderSize(c.socket, readAhead), apis: c.gateway.apis,
-		maxFrame: c.gateway.options.Settings.SocketRequestMaxBytes,
-		window:   c.window, budget: c.gateway.budget,
-		evict: func(cause error) { c.self.Send(evicted{cause}) },
+		in: bufio.NewReaderSize(c.socket, readAhead), setDeadline: c.socket.SetReadDeadline, apis: c.gateway.apis,
+		maxFrame: c.gateway.options.Settings.SocketRequestMaxBytes, window: c.window, memory: c.gateway.memory,
 	}
 	for {
-		r, err := frames.next(c.ctx)
+		r, err := frames.next(c.waiting)
 		if err != nil {
 			c.self.Send(readEnded{err})
 			return
@@ -155,19 +169,21 @@ func (c *connection) nudge() { c.self.Send(nudge{}) }
 
 func (c *connection) begin(r *request) {
 	if c.closing {
-		r.release()
+		r.Refuse()
 		return
 	}
+	defer r.leaveFrame() // Only record batches outlive the decoding of their frame.
+	c.pending = append(c.pending, r)
 	var err error
 	if r.task, err = r.api.start(c, r); err != nil {
+		c.pending = c.pending[:len(c.pending)-1]
 		r.release()
 		c.close(err)
 		return
 	}
-	if !r.api.pipelined() {
-		r.recycle() // Only record batches outlive the decoding of their frame.
+	if g := c.gateway; r.api.pipelined() || r.costlyToDecode() {
+		r.overdue = time.AfterFunc(replicaPatience, func() { g.setAside(r) })
 	}
-	c.pending = append(c.pending, r)
 }
 
 // advance sends the replies that are due, and decides when to look again.
@@ -175,6 +191,9 @@ func (c *connection) advance(now time.Time) {
 	due := c.collectReplies(now)
 	if c.flush() {
 		c.active = now
+	}
+	if !c.muted {
+		c.gateway.memory.replies.Hold(&c.unread, c.sendingBytes+c.ready.memory())
 	}
 	if len(c.pending) == 0 {
 		// This also ends a write to a client that never reads.
@@ -208,8 +227,8 @@ func (c *connection) collectReplies(now time.Time) (due time.Time) {
 			c.pending = slices.Delete(c.pending, 0, i)
 			return deadline
 		}
-		r.release()
 		c.reply(r)
+		r.release()
 	}
 	c.pending = slices.Delete(c.pending, 0, len(c.pending))
 	return time.Time{}
@@ -232,7 +251,7 @@ func (c *connection) reply(r *request) {
 	replySize := len(c.ready.bytes) - start.bytes
 	c.window.Grow(replySize)
 	c.ready.load.Requests++
-	c.ready.load.Bytes += r.size + replySize
+	c.ready.load.Bytes += r.load + replySize
 }
 
 // flush starts to write all the ready replies together, if it can.
@@ -246,12 +265,14 @@ func (c *connection) flush() (started bool) {
 		return true
 	}
 	c.ready, c.sending, c.writing = c.sending, c.ready, true
+	c.sendingBytes = c.sending.memory()
 	c.background(func() { c.self.Send(writeEnded{c.sending.writeTo(c.socket)}) })
 	return true
 }
 
 var (
 	errIdle      = errors.New("it was idle, or took no replies, for connections.max.idle.ms")
+	errUnread    = fmt.Errorf("the broker holds over %d MiB of replies that clients have not read, and this one's are the oldest", replyBytes>>20)
 	errReplyLost = errors.New("a fault was injected")
 )
 
@@ -268,11 +289,12 @@ func (c *connection) close(cause error) {
 	c.gateway.options.Logger.Log(c.ctx, level, "closing a client's connection", "address", c.socket.RemoteAddr().String(), "cause", cause)
 }
 
-// abort closes the socket at once, which ends any write.
+// abort closes the socket at once, which ends any write, and any wait for a budget.
 func (c *connection) abort(cause error) {
 	c.close(cause)
 	c.muted = true
 	c.ready.reset()
+	c.stopWaiting()
 	_ = c.socket.Close() // It may be closed already.
 }
 

@@ -3,7 +3,6 @@ package gateway
 import (
 	"context"
 	"math"
-	"net"
 	"slices"
 	"time"
 
@@ -35,10 +34,9 @@ type consultation struct {
 
 func newConsultation(c *connection, r *request, response kmsg.Response) consultation {
 	options := &c.gateway.options
-	host, _, _ := net.SplitHostPort(c.socket.RemoteAddr().String())
 	return consultation{
 		gathering: newGathering(c, response, options.Settings.Groups.CommitTimeout), groups: options.Groups,
-		client: shard.Client{ID: r.clientID, Host: "/" + host},
+		client: shard.Client{ID: r.clientID, Host: "/" + c.host},
 	}
 }
 

@@ -27,6 +27,13 @@ type resource struct {
 
 var errNoSuchResource = refusal.New(kerr.InvalidRequest, "only topics and brokers have configs here")
 
+// resourceCost is about what a topic's configs take, described and encoded.
+const resourceCost = 24 << 10
+
+func startDescribeConfigs(c *connection, r *request, message *kmsg.DescribeConfigsRequest) task {
+	return c.describe(r, len(message.Resources)*resourceCost, func() kmsg.Response { return c.gateway.describeConfigs(message) })
+}
+
 func (g *Gateway) describeConfigs(message *kmsg.DescribeConfigsRequest) kmsg.Response {
 	view := g.options.Catalog.Current()
 	response := message.ResponseKind().(*kmsg.DescribeConfigsResponse)

@@ -6,13 +6,12 @@ package gateway
 import (
 	"context"
 	"maps"
-	"regexp"
 	"slices"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/troupe/troupe/coordinator/pattern"
 	"github.com/troupe/troupe/coordinator/transaction"
 )
 
@@ -40,12 +39,11 @@ func startDescribeTransactions(c *connection, r *request, message *kmsg.Describe
 
 func (g *Gateway) listTransactions(ctx context.Context, message *kmsg.ListTransactionsRequest) kmsg.Response {
 	response := message.ResponseKind().(*kmsg.ListTransactionsResponse)
-	pattern, err := regexp.Compile(orEmpty(message.TransactionalIDPattern))
+	wanted, err := pattern.Compile(orEmpty(message.TransactionalIDPattern))
 	if err != nil {
-		response.ErrorCode = kerr.InvalidRegularExpression.Code
+		response.ErrorCode = codeOf(err)
 		return response
 	}
-	pattern.Longest()
 	states, producers := setOf(message.StateFilters), setOf(message.ProducerIDFilters)
 	for _, state := range distinct(message.StateFilters, itself) {
 		if !slices.Contains(kmsg.TransactionStateStrings(), state) {
@@ -61,7 +59,7 @@ func (g *Gateway) listTransactions(ctx context.Context, message *kmsg.ListTransa
 		switch state, producer := listed.State.String(), int64(listed.Producer.ID); {
 		case len(states) > 0 && !states[state], len(producers) > 0 && !producers[producer]:
 		case message.DurationFilterMillis >= 0 && now-int64(listed.Began) <= message.DurationFilterMillis:
-		case pattern.String() != "" && pattern.FindString(id) != id:
+		case orEmpty(message.TransactionalIDPattern) != "" && !wanted.Matches(id):
 		default:
 			response.TransactionStates = append(response.TransactionStates,
 				kmsg.ListTransactionsResponseTransactionState{TransactionalID: id, ProducerID: producer, TransactionState: state})

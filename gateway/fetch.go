@@ -5,14 +5,18 @@ package gateway
 // Unlike Kafka:
 //   - Sessions are declined, with session id 0, so every fetch is a full one.
 //   - Every fetch is a consumer's, whatever its replica id, and only a leader serves it.
+//   - A long poll over many partitions ends early if such polls hold too much memory.
 
 import (
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/troupe/troupe/gateway/internal/admission"
 	"github.com/troupe/troupe/partitions/batch"
 	"github.com/troupe/troupe/partitions/catalog"
 	"github.com/troupe/troupe/partitions/log"
@@ -25,6 +29,8 @@ const (
 	firstFetchWithHints = 16
 	// maxFetchBytes keeps a reply's length within an int32, whatever fetch.max.bytes is.
 	maxFetchBytes = 1 << 30
+	// polledPartitionCost is about what a long poll holds for each topic and partition.
+	polledPartitionCost = 512
 )
 
 var (
@@ -38,6 +44,9 @@ var (
 // hold too little it waits, and asks again only those whose watch wakes it.
 type fetch struct {
 	connection *connection
+	request    *request
+	bell       *bell
+	held       admission.Item
 	minBytes   int
 	maxBytes   int
 	// waitUntil ends the long poll; by giveUpAt every replica should have answered.
@@ -52,8 +61,22 @@ type fetch struct {
 	bytes            int
 	// urgent is set by an answer that the client should hear without delay.
 	urgent bool
+	// evicted ends the long poll.
+	evicted bool
 	// sealed means that result belongs to the actor again.
 	sealed bool
+}
+
+// bell is all that a watch knows of its fetch. A quiet partition may keep the watch
+// for long after the reply, and must not keep the fetch.
+type bell struct{ fetch atomic.Pointer[fetch] }
+
+func (b *bell) over() bool { return b.fetch.Load() == nil }
+
+func (b *bell) ring(topic, partition int) {
+	if f := b.fetch.Load(); f != nil {
+		f.wake(&f.result.topics[topic].partitions[partition])
+	}
 }
 
 // fetchPartition is one partition of a fetch, and the latest answer for it.
@@ -73,39 +96,48 @@ type fetchPartition struct {
 func startFetch(c *connection, r *request, message *kmsg.FetchRequest) task {
 	now := time.Now()
 	f := &fetch{
-		connection: c,
-		maxBytes:   min(max(int(message.MaxBytes), 0), c.gateway.options.Settings.FetchMaxBytes, maxFetchBytes),
-		waitUntil:  now.Add(millis(message.MaxWaitMillis)),
-		giveUpAt:   now.Add(max(millis(message.MaxWaitMillis), replicaPatience)),
-		result:     fetchResponse{version: r.version, readCommitted: replica.Isolation(message.IsolationLevel) == replica.ReadCommitted},
+		connection: c, request: r, bell: new(bell),
+		maxBytes:  min(max(int(message.MaxBytes), 0), c.gateway.options.Settings.FetchMaxBytes, maxFetchBytes),
+		waitUntil: now.Add(millis(message.MaxWaitMillis)),
+		giveUpAt:  now.Add(max(millis(message.MaxWaitMillis), replicaPatience)),
+		result:    fetchResponse{version: r.version, readCommitted: replica.Isolation(message.IsolationLevel) == replica.ReadCommitted},
 	}
 	f.minBytes = min(int(message.MinBytes), f.maxBytes)
-	// A long poll must not keep memory from producers. What it retains is a few
-	// hundred bytes a partition.
-	defer r.release()
+	f.bell.fetch.Store(f)
+	f.held.Evict = f.evict
 
 	// Epoch 0 asks for a new session and -1 for none. Any other continues one.
 	if r.version >= 7 && message.SessionEpoch != 0 && message.SessionEpoch != -1 {
 		f.result.code, f.urgent = kerr.FetchSessionIDNotFound.Code, true
 		return f
 	}
-	known := f.plan(message)
+	known, entries := f.plan(message)
 	f.awaited, f.unheard, f.urgent = len(known), len(known), len(known) == 0
 	c.traceFetch(r, f.result.topics)
+	c.gateway.memory.polls.Hold(&f.held, entries*polledPartitionCost)
 	f.ask(known)
 	return f
 }
 
 // plan lays out the result, and returns the partitions that exist. As in Kafka
-// the others do not cut the wait short, or their client would spin.
-func (f *fetch) plan(message *kmsg.FetchRequest) (known []*fetchPartition) {
-	view := f.connection.gateway.options.Catalog.Current()
+// the others do not cut the wait short, or their client would spin; and one that is
+// named twice is read once.
+func (f *fetch) plan(message *kmsg.FetchRequest) (known []*fetchPartition, entries int) {
+	view, bell := f.connection.gateway.options.Catalog.Current(), f.bell
+	over, seen := bell.over, map[catalog.PartitionID]bool{}
 	f.result.topics = make([]fetchTopic, len(message.Topics))
 	for i, wanted := range message.Topics {
 		ref := topicByName(view, wanted.Topic)
 		if message.Version >= firstFetchByID {
 			ref = topicByID(view, wanted.TopicID)
 		}
+		wanted.Partitions = slices.DeleteFunc(wanted.Partitions, func(asked kmsg.FetchRequestTopicPartition) bool {
+			id, err := ref.partition(asked.Partition)
+			again := err == nil && seen[id]
+			seen[id] = true
+			return again
+		})
+		entries += 1 + len(wanted.Partitions)
 		partitions := make([]fetchPartition, len(wanted.Partitions))
 		f.result.topics[i] = fetchTopic{name: ref.name, id: wanted.TopicID, partitions: partitions}
 		for j, asked := range wanted.Partitions {
@@ -124,12 +156,12 @@ func (f *fetch) plan(message *kmsg.FetchRequest) (known []*fetchPartition) {
 			p.err = errFetchUnanswered
 			p.query.Reply = func(fetched replica.Fetched, err error) { f.hear(p, fetched, err) }
 			if message.MaxWaitMillis > 0 && f.minBytes > 0 {
-				p.query.Watch = replica.Watch{Owner: replica.WatchOwner(f.connection.id), Until: f.waitUntil, Wake: func() { f.wake(p) }}
+				p.query.Watch = replica.Watch{Owner: replica.WatchOwner(f.connection.id), Over: over, Wake: func() { bell.ring(i, j) }}
 			}
 			known = append(known, p)
 		}
 	}
-	return known
+	return known, entries
 }
 
 // ask must not be called with the lock held, since an answer may come at once.
@@ -171,9 +203,25 @@ func (f *fetch) wake(p *fetchPartition) {
 	}
 }
 
+// evict may be called on any goroutine.
+func (f *fetch) evict() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.evicted = true
+	f.connection.nudge()
+}
+
+// end lets go of what a long poll holds.
+func (f *fetch) end() {
+	f.bell.fetch.Store(nil)
+	f.connection.gateway.memory.polls.Hold(&f.held, 0)
+}
+
 func (f *fetch) advance(now time.Time) (bool, time.Time) {
 	again, done, deadline := f.decide(now)
-	f.ask(again)
+	if f.ask(again); done {
+		f.end()
+	}
 	return done, deadline
 }
 
@@ -184,9 +232,10 @@ func (f *fetch) decide(now time.Time) (again []*fetchPartition, done bool, deadl
 	case f.unheard > 0:
 		f.sealed = !now.Before(f.giveUpAt)
 		return nil, f.sealed, f.giveUpAt
-	case !now.Before(f.waitUntil), f.connection.closing, f.awaited == 0 && (f.urgent || f.bytes >= f.minBytes):
+	case !now.Before(f.waitUntil), f.connection.closing, f.evicted, f.awaited == 0 && (f.urgent || f.bytes >= f.minBytes):
 		f.sealed = true
 	case f.awaited == 0:
+		f.request.work.Release() // The shelf accounts for the wait.
 		again, f.woken, f.awaited = f.woken, nil, len(f.woken)
 	}
 	return again, f.sealed, f.waitUntil

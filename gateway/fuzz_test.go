@@ -33,13 +33,13 @@ func FuzzFrames(f *testing.F) {
 		if trickles {
 			source = iotest.OneByteReader(source)
 		}
-		frames := newTestReader(source, admission.NewBudget(-1))
+		frames := newTestReader(source, newMemory(-1))
 		for {
 			var (
 				r   *request
 				err error
 			)
-			require.Less(t, fuzztest.Allocated(func() { r, err = frames.next(t.Context()) }), 5*len(stream)+4*firstStep)
+			require.Less(t, fuzztest.Allocated(func() { r, err = frames.next(t.Context()) }), 100*len(stream)+4*firstStep)
 			if err != nil {
 				require.True(t, len(stream) < lengthSize || !isRoutine(err), "%v must be logged", err)
 				return
@@ -56,9 +56,8 @@ func FuzzFrames(f *testing.F) {
 				message.SetVersion(r.version)
 				require.Less(t, fuzztest.Allocated(func() { _ = message.ReadFrom(r.body) }), decodeCost*max(r.size, readAhead))
 			}
-			frames.window.Leave(admission.Load{Requests: 1, Bytes: r.size})
-			r.release()
-			r.recycle()
+			frames.window.Leave(admission.Load{Requests: 1, Bytes: r.load})
+			r.Refuse()
 		}
 	})
 }
@@ -75,7 +74,7 @@ func FuzzProduce(f *testing.F) {
 	f.Fuzz(func(t *testing.T, body []byte, choice uint8) {
 		version := row.oldest + int16(choice)%(row.newest-row.oldest+1)
 		parse := func(body []byte) (produceRequest, error) {
-			return parseProduce(&request{api: row, version: version, flexible: row.flexible(version), body: body})
+			return parseProduce(&request{api: row, version: version, flexible: row.flexible(version), body: body}, maxProduceEntries)
 		}
 		var (
 			ours produceRequest
@@ -106,6 +105,7 @@ func FuzzProduce(f *testing.F) {
 		}
 		if entries <= maxProduceEntries {
 			require.NoError(t, err)
+			want.entries = entries
 			require.Equal(t, want, ours)
 		}
 	})

@@ -13,9 +13,11 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"net"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -54,12 +56,16 @@ type Gateway struct {
 	// apis is reached through the gateway because ApiVersions, one of its rows,
 	// reads it.
 	apis          []api
-	budget        *admission.Budget
+	door          *admission.Door
+	memory        *memory
+	stuck         stuckPartitions
 	topicSettings topicSettings
 	lose          atomic.Pointer[func(kmsg.Key) bool]
 
-	actor         *actors.Ref
-	connections   atomic.Uint64
+	actor       *actors.Ref
+	connections atomic.Uint64
+	// lastRefusal is when accept last logged one.
+	lastRefusal   time.Time
 	stopAccepting context.CancelFunc
 	goroutines    sync.WaitGroup
 }
@@ -69,11 +75,18 @@ func Start(options Options) *Gateway {
 	ctx, cancel := context.WithCancel(context.Background())
 	g := &Gateway{
 		options: options, apis: apis, stopAccepting: cancel,
-		budget: admission.NewBudget(options.Settings.QueuedMaxRequestBytes),
+		door:   admission.NewDoor(options.Settings.MaxConnections, options.Settings.MaxConnectionsPerIP, openFileLimit()),
+		memory: newMemory(options.Settings.QueuedMaxRequestBytes),
 	}
 	g.actor = options.System.Spawn(actors.Spec{Name: "gateway", New: func() actors.Actor { return &parent{gateway: g} }})
 	g.goroutines.Go(func() { g.accept(ctx) })
 	return g
+}
+
+func openFileLimit() uint64 {
+	limit := syscall.Rlimit{Cur: math.MaxInt64}
+	_ = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) // It fails only for an unknown resource.
+	return limit.Cur
 }
 
 // Close closes the listener and every connection, with no reply to what is in
@@ -102,7 +115,7 @@ func (g *Gateway) accept(ctx context.Context) {
 	for {
 		socket, err := g.options.Listener.Accept()
 		if err == nil {
-			g.actor.Send(accepted{socket})
+			g.welcome(socket)
 			continue
 		}
 		if ctx.Err() != nil || errors.Is(err, net.ErrClosed) {
@@ -116,11 +129,35 @@ func (g *Gateway) accept(ctx context.Context) {
 	}
 }
 
-// accepted is a socket that has no actor yet.
-type accepted struct{ socket net.Conn }
+// welcome closes a socket that is past the limits. Kafka would leave it waiting
+// in the listener's queue, where its client learns nothing.
+func (g *Gateway) welcome(socket net.Conn) {
+	address := socket.RemoteAddr().String()
+	host, _, _ := net.SplitHostPort(address)
+	err := g.door.Enter(host)
+	if err == nil {
+		g.actor.Send(accepted{socket, host, g.door})
+		return
+	}
+	if time.Since(g.lastRefusal) >= time.Second {
+		g.lastRefusal = time.Now()
+		g.options.Logger.Warn("refusing a client's connection", "address", address, "cause", err)
+	}
+	_ = socket.Close() // Nothing was written.
+}
+
+// accepted is a socket that has passed the door, and has no actor yet.
+type accepted struct {
+	socket net.Conn
+	host   string
+	door   *admission.Door
+}
 
 // Refuse implements actors.Request.
-func (a accepted) Refuse() { _ = a.socket.Close() }
+func (a accepted) Refuse() {
+	_ = a.socket.Close() // Nothing was written.
+	a.door.Leave(a.host)
+}
 
 // parent is the "gateway" actor, which supervises the connections.
 type parent struct {
@@ -138,7 +175,7 @@ func (p *parent) Receive(message any) error {
 		id := p.gateway.connections.Add(1)
 		p.actor.Spawn(actors.Spec{
 			Name:      fmt.Sprintf("connection %d", id),
-			New:       func() actors.Actor { return newConnection(p.gateway, id, client.socket) },
+			New:       func() actors.Actor { return newConnection(p.gateway, id, client) },
 			Temporary: true,
 		})
 	}

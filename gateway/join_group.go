@@ -18,13 +18,15 @@ func startJoinGroup(c *connection, r *request, message *kmsg.JoinGroupRequest) t
 		*offered = kmsg.JoinGroupRequestProtocol{Name: offered.Name, Metadata: bytes.Clone(offered.Metadata)}
 		names = append(names, &offered.Name)
 	}
+	// The wait may be long, and must not keep the whole request.
+	memberID := message.MemberID
 	response := message.ResponseKind().(*kmsg.JoinGroupResponse)
 	asking := newConsultation(c, r, response)
 	asking.atBarrier(r, millis(message.RebalanceTimeoutMillis))
 	consult(asking, message.Group, message, checkNames(message.Group, names...), func(answer *kmsg.JoinGroupResponse, err error) {
 		if err != nil {
 			answer = kmsg.NewPtrJoinGroupResponse()
-			answer.ErrorCode, answer.MemberID = codeOf(err), message.MemberID
+			answer.ErrorCode, answer.MemberID = codeOf(err), memberID
 		}
 		adopt(response, answer)
 	})

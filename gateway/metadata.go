@@ -8,6 +8,7 @@ package gateway
 //   - The controller is the real one when it is known, not a random broker.
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -26,16 +27,41 @@ import (
 // autoCreatePatience is short, since the request holds back all that follow it.
 const autoCreatePatience = 2 * time.Second
 
-func startMetadata(c *connection, _ *request, message *kmsg.MetadataRequest) task {
+func startMetadata(c *connection, r *request, message *kmsg.MetadataRequest) task {
 	g := c.gateway
+	describe := func() task {
+		return c.describe(r, metadataCost(g.options.Catalog.Current(), message), func() kmsg.Response { return g.metadata(message) })
+	}
 	missing := g.topicsToCreate(message)
 	if len(missing) == 0 {
-		return answered{g.metadata(message)}
+		return describe()
 	}
-	return c.startErrand(autoCreatePatience, func(ctx context.Context) kmsg.Response {
+	return &sequel{next: describe, task: c.startErrand(autoCreatePatience, func(ctx context.Context) kmsg.Response {
 		g.autoCreate(ctx, missing)
-		return g.metadata(message)
-	})
+		return nil
+	})}
+}
+
+// wantsAllTopics allows for version 0, which has no null and takes an empty list for all.
+func wantsAllTopics(message *kmsg.MetadataRequest) bool {
+	return message.Topics == nil || len(message.Topics) == 0 && message.Version == 0
+}
+
+// metadataCost is about what the reply takes, described and encoded.
+func metadataCost(view *catalog.Catalog, message *kmsg.MetadataRequest) int {
+	const entryCost = 256
+	entries := len(message.Topics)
+	if wantsAllTopics(message) {
+		for topic := range view.UnorderedTopics() {
+			entries += 1 + len(topic.Partitions)
+		}
+	}
+	for _, wanted := range message.Topics {
+		if topic := cmp.Or(view.Topic(wanted.TopicID), view.TopicNamed(orEmpty(wanted.Topic))); topic != nil {
+			entries += len(topic.Partitions)
+		}
+	}
+	return entries * entryCost
 }
 
 func hasID(topic kmsg.MetadataRequestTopic) bool { return topic.TopicID != catalog.TopicID{} }
@@ -117,8 +143,7 @@ func (g *Gateway) metadata(message *kmsg.MetadataRequest) kmsg.Response {
 }
 
 func describeTopics(view *catalog.Catalog, message *kmsg.MetadataRequest) (described []kmsg.MetadataResponseTopic) {
-	// Version 0 has no null, and takes an empty list for all topics.
-	if message.Topics == nil && message.Version > 0 || len(message.Topics) == 0 && message.Version == 0 {
+	if wantsAllTopics(message) {
 		for _, topic := range view.Topics() {
 			described = append(described, describeTopic(view, topic, message.Version))
 		}

@@ -25,17 +25,36 @@ const (
 
 type fetchedOffsets = map[catalog.PartitionID]group.Offset
 
+// fewOffsets is how many a request may name without counting as an inquiry. Each
+// may come with 4 KiB of metadata.
+const fewOffsets = 256
+
 func startOffsetFetch(c *connection, r *request, message *kmsg.OffsetFetchRequest) task {
-	view := c.gateway.options.Catalog.Current()
-	response := message.ResponseKind().(*kmsg.OffsetFetchResponse)
-	asking := newConsultation(c, r, response)
 	// A group that is named twice could draw all its offsets thousands of times.
 	groups := distinct(message.Groups, func(wanted kmsg.OffsetFetchRequestGroup) string { return wanted.Group })
 	if r.version < firstBatchedOffsetFetch {
 		groups = []kmsg.OffsetFetchRequestGroup{onlyGroup(message)}
 	}
-	response.Groups = make([]kmsg.OffsetFetchResponseGroup, len(groups))
-	for i, wanted := range groups {
+	message.Groups = groups
+	named, all := 0, false
+	for _, wanted := range groups {
+		all = all || wanted.Topics == nil
+		for _, topic := range wanted.Topics {
+			named += len(topic.Partitions)
+		}
+	}
+	if all || named > fewOffsets {
+		return inquiry(fetchOffsets)(c, r, message)
+	}
+	return fetchOffsets(c, r, message)
+}
+
+func fetchOffsets(c *connection, r *request, message *kmsg.OffsetFetchRequest) task {
+	view := c.gateway.options.Catalog.Current()
+	response := message.ResponseKind().(*kmsg.OffsetFetchResponse)
+	asking := newConsultation(c, r, response)
+	response.Groups = make([]kmsg.OffsetFetchResponseGroup, len(message.Groups))
+	for i, wanted := range message.Groups {
 		fetch := group.Fetch{MemberID: wanted.MemberID, MemberEpoch: wanted.MemberEpoch, All: wanted.Topics == nil, RequireStable: message.RequireStable}
 		for _, topic := range wanted.Topics {
 			for _, index := range topic.Partitions {

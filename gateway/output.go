@@ -7,9 +7,11 @@ import (
 	"net"
 	"slices"
 	"syscall"
+	"unsafe"
 
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/sys/unix"
 
 	"github.com/troupe/troupe/gateway/internal/admission"
 	"github.com/troupe/troupe/partitions/log"
@@ -19,11 +21,25 @@ const (
 	// copiedRegion is the size up to which records are copied in among a reply's
 	// other bytes, which is cheaper than a sendfile and a packet of their own.
 	copiedRegion = 16 << 10
-	// copiedRun is how many such bytes are gathered for one write.
-	copiedRun = 128 << 10
+	// copiedRun is the most bytes that are gathered for one write. A client that
+	// does not read keeps them here.
+	copiedRun = 64 << 10
+	// spliceCost is the size of a splice.
+	spliceCost = int(unsafe.Sizeof(splice{}))
 	// keptOutput is the largest buffer that a connection keeps between replies.
 	keptOutput = 32 << 10
 )
+
+// limitUnsent keeps the kernel from queueing megabytes for a client that does not
+// read. A thousand of those would use up the memory of every socket on the machine.
+// Bytes in flight do not count, so a long link stays full.
+func limitUnsent(socket syscall.RawConn) {
+	const maxUnsent = 256 << 10
+	// These fail only for a socket that is closed, or is not TCP's.
+	_ = socket.Control(func(descriptor uintptr) {
+		_ = unix.SetsockoptInt(int(descriptor), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, maxUnsent)
+	})
+}
 
 // output is replies that are ready for the socket: bytes, with regions of logs
 // spliced in between them.
@@ -82,8 +98,10 @@ func (o *output) appendRegion(region log.Region) {
 	}
 }
 
+func (o *output) memory() int { return cap(o.bytes) + cap(o.splices)*spliceCost }
+
 func (o *output) reset() {
-	if cap(o.bytes) > keptOutput {
+	if o.memory() > keptOutput {
 		*o = output{}
 		return
 	}
@@ -106,19 +124,31 @@ func (o *output) writeNow(socket syscall.RawConn) bool {
 	return len(o.bytes) == 0
 }
 
+// copied returns the bytes that writeTo would gather, if there were no limit.
+func (o *output) copied() (bytes int) {
+	from := 0
+	for _, spliced := range o.splices {
+		if size := spliced.region.Size(); size <= copiedRegion {
+			bytes += spliced.at - from + size
+		}
+		from = spliced.at
+	}
+	return bytes
+}
+
 // writeTo blocks until everything is written. After an error the stream may end
 // inside a frame.
 func (o *output) writeTo(w io.Writer) error {
-	scratch := admission.NewBuffer(copiedRun + 2*copiedRegion)
+	scratch := admission.NewBuffer(min(o.copied(), copiedRun))
 	defer scratch.Recycle()
 	run, from := scratch.Bytes[:0], 0
 	for _, spliced := range o.splices {
-		run, from = append(run, o.bytes[from:spliced.at]...), spliced.at
-		size := spliced.region.Size()
-		if size > copiedRegion || len(run) > copiedRun {
-			if _, err := w.Write(run); err != nil {
-				return err
-			}
+		between, size := o.bytes[from:spliced.at], spliced.region.Size()
+		if from = spliced.at; size <= copiedRegion && len(run)+len(between)+size <= cap(run) {
+			run = append(run, between...)
+		} else if _, err := (&net.Buffers{run, between}).WriteTo(w); err != nil {
+			return err
+		} else {
 			run = run[:0]
 		}
 		var err error

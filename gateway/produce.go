@@ -11,14 +11,12 @@ package gateway
 import (
 	"errors"
 	"fmt"
-	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/troupe/troupe/coordinator/producer"
-	"github.com/troupe/troupe/gateway/internal/admission"
 	"github.com/troupe/troupe/partitions/batch"
 	"github.com/troupe/troupe/partitions/catalog"
 	"github.com/troupe/troupe/partitions/config"
@@ -40,6 +38,7 @@ var (
 	produceStorageError = substitute{kerr.KafkaStorageError, 4, kerr.NotLeaderForPartition}
 
 	errProduceTimedOut = refusal.New(kerr.RequestTimedOut, "the batch was not acknowledged in time, and may yet be stored")
+	errUnchecked       = refusal.New(kerr.RequestTimedOut, "the batch is not stored, since those before it in the request took too long to decompress")
 	errBadAcks         = refusal.New(kerr.InvalidRequiredAcks, "acks must be 0, 1 or all")
 	errInternalTopic   = refusal.New(kerr.InvalidTopicException, "clients cannot write to an internal topic")
 	errTransactional   = refusal.New(kerr.TransactionalIDAuthorizationFailed, "a batch of a transaction needs its transactional id")
@@ -56,21 +55,20 @@ type production struct {
 	// topics is in step with those of result.
 	topics []topicRef
 	result kmsg.ProduceResponse
-	// frame is our only hold on the batches' memory.
-	frame atomic.Pointer[admission.Buffer]
+	// checkBy is when the checking of its batches ends. A few bytes may take long
+	// to decompress, and a request may have thousands of such batches.
+	checkBy time.Time
 }
 
 func startProduce(c *connection, r *request) (task, error) {
-	parsed, err := parseProduce(r)
-	if err != nil {
-		return nil, err
-	}
+	parsed := r.produce
 	patience := max(millis(parsed.timeoutMillis), minProduceTimeout)
 	if parsed.acks != replica.AcksAll {
 		patience = max(patience, replicaPatience) // The timeout is for replication only.
 	}
 	p := &production{request: r, parsed: parsed, topics: make([]topicRef, len(parsed.topics))}
 	p.gathering = newGathering(c, &p.result, patience)
+	p.checkBy = time.Now().Add(min(patience, replicaPatience))
 	p.result.Version, p.result.Topics = r.version, make([]kmsg.ProduceResponseTopic, len(parsed.topics))
 
 	view := c.gateway.options.Catalog.Current()
@@ -86,11 +84,8 @@ func startProduce(c *connection, r *request) (task, error) {
 			p.send(view, p.topics[i], partition, &results[j])
 		}
 	}
-	p.frame.Store(r.buffer)
-	r.buffer, r.body, p.parsed.topics = nil, nil, nil
-	if p.start() {
-		p.freeFrame()
-	}
+	r.produce.topics, p.parsed.topics = nil, nil
+	p.start()
 	return p, nil
 }
 
@@ -103,31 +98,37 @@ func (p *production) send(view *catalog.Catalog, topic topicRef, partition produ
 	var admitted batch.Batch
 	id, err := topic.partition(partition.index)
 	if err == nil {
-		admitted, err = p.admit(topic.name, partition.records, g.topicSettings.of(g.options.Settings, view, topic.topic))
+		admitted, err = p.admit(topic.name, id, partition.records, g.topicSettings.of(g.options.Settings, view, topic.topic))
 	}
 	p.connection.traceProduce(p.request, topic.name, partition, &p.parsed)
 	if err != nil {
+		if errors.Is(err, kerr.KafkaStorageError) || errors.Is(err, kerr.RequestTimedOut) {
+			// It will be sent again, and until then its successors must not start a sequence.
+			if header, err := batch.ParseHeader(partition.records); err == nil {
+				g.options.Producers.PutOff(id, header)
+			}
+		}
 		p.refuse(result, err)
 		return
 	}
 
 	result.ErrorCode, result.ErrorMessage = kerr.RequestTimedOut.Code, produceTimedOutMessage
 	p.expect()
-	loan := p.request.lend()
+	loan := p.request.lend(id)
+	taken := func() { loan.end(&g.stuck) }
 	g.options.Producers.Produce(&replica.Produce{
-		Partition: id, Batch: admitted, Acks: p.parsed.acks, Taken: loan.end,
+		Partition: id, Batch: admitted, Acks: p.parsed.acks, Taken: taken,
 		Reply: func(produced replica.Produced, err error) {
-			loan.end()
-			if p.record(func() { p.fill(result, produced, err) }) {
-				p.freeFrame()
-			}
+			taken()
+			p.record(func() { p.fill(result, produced, err) })
 		},
 	}, producer.Transactional{ID: p.parsed.transactionalID, Manner: mannerOf(p.request.version, firstProduceThatEnlists)})
 }
 
-func (p *production) admit(topic string, records []byte, settings *config.Topic) (batch.Batch, error) {
+func (p *production) admit(topic string, id catalog.PartitionID, records []byte, settings *config.Topic) (batch.Batch, error) {
 	// Bytes with no header pass these checks, and Admit says what is wrong with them.
 	header, _ := batch.ParseHeader(records)
+	now := time.Now()
 	switch {
 	case header.Transactional && !header.Control && checkTransactionalID(p.parsed.transactionalID) != nil:
 		return nil, errTransactional
@@ -137,8 +138,12 @@ func (p *production) admit(topic string, records []byte, settings *config.Topic)
 		return nil, errBadAcks
 	case isInternal(topic):
 		return nil, errInternalTopic
+	case p.connection.gateway.stuck.has(id):
+		return nil, errStuck
+	case header.Codec != batch.None && now.After(p.checkBy):
+		return nil, errUnchecked
 	}
-	return batch.Admit(records, settings, time.Now())
+	return batch.Admit(records, settings, now)
 }
 
 func (p *production) fill(result *kmsg.ProduceResponseTopicPartition, produced replica.Produced, err error) {
@@ -162,24 +167,6 @@ func (p *production) refuse(result *kmsg.ProduceResponseTopicPartition, err erro
 				kmsg.ProduceResponseTopicPartitionErrorRecord{RelativeOffset: fault.Index, ErrorMessage: &fault.Message})
 		}
 	}
-}
-
-// freeFrame is called once no replica holds a batch, whatever the reply waits
-// behind.
-func (p *production) freeFrame() {
-	if frame := p.frame.Swap(nil); frame != nil {
-		frame.Recycle()
-	}
-	p.request.release()
-}
-
-func (p *production) advance(now time.Time) (bool, time.Time) {
-	if !now.Before(p.deadline) {
-		// A replica that never answers keeps its callback, which must not pin the
-		// frame. It may still be reading, so the garbage collector takes over.
-		p.frame.Store(nil)
-	}
-	return p.gathering.advance(now)
 }
 
 func (p *production) reply(c *connection, r *request) error {

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kbin"
@@ -14,8 +15,10 @@ const (
 	firstFlexibleProduce = 9
 	firstProduceByID     = 13
 	// maxProduceEntries bounds the topics and partitions of one request, together.
-	// Each costs a few hundred bytes here, and as few as three on the wire.
 	maxProduceEntries = 20_000
+	// produceEntryCost is about what each of those holds until it is answered. On the
+	// wire it may have as few as three bytes.
+	produceEntryCost = 512
 )
 
 // produceRequest is parsed by hand because it alone may fill a large frame, where
@@ -25,6 +28,8 @@ type produceRequest struct {
 	acks            replica.Acks
 	timeoutMillis   int32
 	topics          []produceTopic
+	// entries counts the topics and their partitions.
+	entries int
 }
 
 type produceTopic struct {
@@ -38,8 +43,10 @@ type producePartition struct {
 	records []byte
 }
 
-func parseProduce(r *request) (parsed produceRequest, err error) {
-	in := fieldReader{Reader: kbin.Reader{Src: r.body}, flexible: r.flexible}
+var errManyEntries = errors.New("send smaller ones")
+
+func parseProduce(r *request, maxEntries int) (parsed produceRequest, err error) {
+	in := fieldReader{Reader: kbin.Reader{Src: r.body}, flexible: r.flexible, maxEntries: maxEntries}
 	parsed.transactionalID = in.text()
 	parsed.acks, parsed.timeoutMillis = replica.Acks(in.Int16()), in.Int32()
 	parsed.topics = make([]produceTopic, in.count())
@@ -58,11 +65,12 @@ func parseProduce(r *request) (parsed produceRequest, err error) {
 		in.skipTags()
 	}
 	in.skipTags()
+	parsed.entries = in.entries
 
 	switch {
-	case in.entries > maxProduceEntries:
-		return parsed, fmt.Errorf("client %s sent a Produce request for more than %d topics and partitions; send smaller ones",
-			quote(r.clientID), maxProduceEntries)
+	case in.entries > maxEntries:
+		return produceRequest{}, fmt.Errorf("client %s sent a Produce request for more than %d topics and partitions; %w",
+			quote(r.clientID), maxEntries, errManyEntries)
 	case !in.Ok():
 		return parsed, r.malformed()
 	}
@@ -74,10 +82,10 @@ type fieldReader struct {
 	kbin.Reader
 	flexible bool
 	// entries is the sum of the counts that were read.
-	entries int
+	entries, maxEntries int
 }
 
-// count reads an array's length. Past maxProduceEntries it returns 0.
+// count reads an array's length. Past maxEntries it returns 0.
 func (f *fieldReader) count() int {
 	var n int32
 	if f.flexible {
@@ -89,7 +97,7 @@ func (f *fieldReader) count() int {
 		f.Span(-1) // No array here may be null, so this fails the reader.
 		return 0
 	}
-	if f.entries += int(n); f.entries > maxProduceEntries {
+	if f.entries += int(n); f.entries > f.maxEntries {
 		return 0
 	}
 	return int(n)

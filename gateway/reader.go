@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"slices"
 	"time"
 
@@ -22,30 +23,39 @@ const (
 	minFrame = 10
 	// readAhead is all the memory that a connection has before it is admitted.
 	readAhead = 8 << 10
-	// firstStep is the first buffer for a large frame on a new connection.
+	// firstStep is the largest frame that is familiar on a new connection, and the
+	// first buffer for any that is not.
 	firstStep = 32 << 10
-	// arrivalPatience is how long a part of a frame may hold memory that other
-	// requests are waiting for.
-	arrivalPatience = 5 * time.Second
+	// growth is how many times larger each buffer is than the last.
+	growth = 8
+	// arrivalPatience is how long a quarter of a frame may take to arrive while
+	// other frames wait for its memory.
+	arrivalPatience = 2 * time.Second
+	// silencePatience is how long a frame may get no byte at all while a crowd waits.
+	// If the crowd stalls too, this is the pace at which its queue moves.
+	silencePatience = 250 * time.Millisecond
 )
 
 // reader cuts a connection's bytes into requests. It stops reading while the
-// connection's window or the broker's budget is full.
+// connection's window, or the budget that a frame needs, is full.
 //
-// A frame's length is only a claim, so its buffer grows with the bytes that come.
-// A connection earns a larger first buffer by the frames that it completes, so
-// that in steady use each frame is read straight into its place.
+// A frame is charged whole, so that one which has begun can always finish. But its
+// length is only a claim, so unless it is familiar its buffer grows with the bytes
+// that come. In steady use each frame is read straight into its place.
 type reader struct {
-	in       *bufio.Reader
-	apis     []api
-	maxFrame int
-	window   *admission.Window
-	budget   *admission.Budget
-	// evict ends the connection, and so any read or wait of the reader's.
-	evict func(cause error)
+	in *bufio.Reader
+	// setDeadline is for reads of in.
+	setDeadline func(time.Time) error
+	apis        []api
+	maxFrame    int
+	window      *admission.Window
+	memory      *memory
 
 	largestFrame int
 	lastClientID string
+	// dense means that the last Produce cost more for its entries than for its bytes.
+	// The next is likely to wait for the same reason, and must not do so among familiar frames.
+	dense bool
 }
 
 // next returns the next request, whole and admitted.
@@ -57,17 +67,57 @@ func (d *reader) next(ctx context.Context) (*request, error) {
 	if err := d.window.Enter(ctx, size, found.pipelined()); err != nil {
 		return nil, err
 	}
-	r := &request{api: found, size: size, budget: d.budget}
-	if err = d.receive(ctx, r); err == nil {
-		err = r.parseHeader(d.lastClientID)
-	}
-	if err != nil {
-		r.release()
+	r := &request{api: found, size: size, load: size}
+	r.borrowers.Store(1)
+	if err := d.admit(ctx, r); err != nil {
+		r.Refuse()
 		return nil, err
 	}
 	d.largestFrame, d.lastClientID = max(d.largestFrame, size), r.clientID
 	return r, nil
 }
+
+// admit reads a request, and charges for all that it will cost.
+func (d *reader) admit(ctx context.Context, r *request) error {
+	budget, err := d.receive(ctx, r)
+	if err != nil {
+		return err
+	}
+	if err := r.parseHeader(d.lastClientID); err != nil {
+		return err
+	}
+	switch {
+	case r.api.pipelined():
+		return d.admitProduce(ctx, r, budget)
+	case r.costlyToDecode():
+		return d.memory.decoded.Take(ctx, &r.work, r.size*decodeCost)
+	}
+	return nil
+}
+
+// admitProduce has a dense request wait before it is parsed, since that makes it
+// several times its size.
+func (d *reader) admitProduce(ctx context.Context, r *request, budget *admission.Budget) (err error) {
+	r.produce, err = parseProduce(r, min(max(freeWork, r.size)/produceEntryCost, maxProduceEntries))
+	if d.dense = errors.Is(err, errManyEntries); d.dense {
+		budget = d.memory.decoded
+		var most admission.Claim
+		defer most.Release()
+		if err = budget.Take(ctx, &most, min(r.size, maxProduceEntries)*produceEntryCost); err == nil {
+			r.produce, err = parseProduce(r, maxProduceEntries)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	cost := r.produce.entries * produceEntryCost
+	budget.Charge(&r.work, cost)
+	d.window.Grow(cost)
+	r.load += cost
+	return nil
+}
+
+func (r *request) costlyToDecode() bool { return r.size*decodeCost > freeWork }
 
 // inspect judges the next frame by its length and key, allocating nothing.
 func (d *reader) inspect() (found *api, size int, err error) {
@@ -117,70 +167,73 @@ func (d *reader) unknownKey(key kmsg.Key, size int) error {
 	return unsupported(key, version, in.String())
 }
 
-// receive reads the frame into r.buffer, and charges the budget for it.
-func (d *reader) receive(ctx context.Context, r *request) error {
+// receive reads the frame into r.buffer, and returns the budget that it belongs to.
+func (d *reader) receive(ctx context.Context, r *request) (*admission.Budget, error) {
 	_, _ = d.in.Discard(lengthSize) // It is buffered.
 	if _, err := d.in.Peek(min(r.size, readAhead)); err != nil {
-		return truncated(err, r.size)
+		return nil, truncated(err, r.size)
 	}
-	// A small request that runs alone needs no budget to bound it. So clients can
-	// still connect and consume while producers have filled the broker.
-	step := min(r.size, max(firstStep, min(2*d.largestFrame, admission.WindowBytes)))
-	if r.size > readAhead || r.api.pipelined() {
-		if err := d.budget.Take(ctx, &r.claim, step); err != nil {
-			return err
+	budget, step := d.memory.familiarFrames, r.size
+	switch {
+	case r.size > admission.WindowBytes, d.dense && r.api.pipelined():
+		budget, step = d.memory.unwieldyFrames, min(r.size, firstStep)
+	case r.size > max(firstStep, 2*d.largestFrame):
+		budget, step = d.memory.unfamiliarFrames, firstStep
+	}
+	// A small frame that runs alone needs no budget to bound it.
+	charged := r.size > firstStep || r.api.pipelined()
+	if charged {
+		if err := budget.Take(ctx, &r.frame, r.size); err != nil {
+			return nil, err
 		}
 	}
 	r.buffer = admission.NewBuffer(step)
-	if r.size <= readAhead {
-		_, err := io.ReadFull(d.in, r.buffer.Bytes)
-		return err
+	if charged && r.size > d.in.Buffered() {
+		return budget, d.receiveInTime(r, budget)
 	}
-	if err := d.receiveLarge(ctx, r); err != nil || r.api.pipelined() {
-		return err
-	}
-	return d.budget.Take(ctx, &r.claim, r.size*decodeCost)
+	_, err := io.ReadFull(d.in, r.buffer.Bytes)
+	return budget, truncated(err, r.size)
 }
 
-func (d *reader) receiveLarge(ctx context.Context, r *request) error {
-	defer d.watchArrival(r.size)()
-	for filled := 0; ; {
-		if _, err := io.ReadFull(d.in, r.buffer.Bytes[filled:]); err != nil {
+// receiveInTime gives up on a frame that is slow while others wait for its budget.
+// A slow client is welcome on a broker that has room.
+func (d *reader) receiveInTime(r *request, budget *admission.Budget) error {
+	// A deadline fails only on a closed socket, and then so does the next read.
+	defer func() { _ = d.setDeadline(time.Time{}) }()
+	var (
+		filled, goal int
+		due          time.Time
+	)
+	for filled < r.size {
+		now := time.Now()
+		if filled >= goal {
+			goal, due = filled+r.size/4, now.Add(arrivalPatience)
+		}
+		if now.After(due) && budget.Contended() {
+			return tooSlow(r.size)
+		}
+		if filled == len(r.buffer.Bytes) {
+			larger := admission.NewBuffer(min(growth*filled, r.size))
+			copy(larger.Bytes, r.buffer.Bytes)
+			r.buffer.Recycle()
+			r.buffer = larger
+		}
+		_ = d.setDeadline(time.Now().Add(silencePatience))
+		n, err := d.in.Read(r.buffer.Bytes[filled:])
+		switch filled += n; {
+		case err == nil || filled == r.size:
+		case !errors.Is(err, os.ErrDeadlineExceeded):
 			return truncated(err, r.size)
+		case budget.Swamped():
+			return tooSlow(r.size)
 		}
-		if filled = len(r.buffer.Bytes); filled == r.size {
-			return nil
-		}
-		step := min(filled, r.size-filled)
-		if err := d.budget.Take(ctx, &r.claim, step); err != nil {
-			return err
-		}
-		larger := admission.NewBuffer(filled + step)
-		copy(larger.Bytes, r.buffer.Bytes)
-		r.buffer.Recycle()
-		r.buffer = larger
 	}
+	return nil
 }
 
-// watchArrival evicts the connection if its frame outstays arrivalPatience while
-// others wait for memory. A slow client is welcome on a broker that has room.
-func (d *reader) watchArrival(size int) (stop func()) {
-	arrived := make(chan struct{})
-	timer := time.AfterFunc(arrivalPatience, func() {
-		for !d.budget.Contended() {
-			select {
-			case <-arrived:
-				return
-			case <-time.After(arrivalPatience / 10):
-			}
-		}
-		d.evict(fmt.Errorf("a frame of %d bytes took over %v to arrive while requests were waiting for memory; "+
-			"if the client is merely slow, raise queued.max.request.bytes", size, arrivalPatience))
-	})
-	return func() {
-		timer.Stop()
-		close(arrived)
-	}
+func tooSlow(size int) error {
+	return fmt.Errorf("a frame of %d bytes came too slowly while other frames were waiting for memory; "+
+		"if the client is merely slow, have it send smaller requests", size)
 }
 
 func truncated(err error, size int) error {

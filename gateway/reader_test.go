@@ -21,10 +21,10 @@ import (
 
 const testMaxFrame = 100 << 20
 
-func newTestReader(source io.Reader, budget *admission.Budget) *reader {
+func newTestReader(source io.Reader, memory *memory) *reader {
 	return &reader{
-		in: bufio.NewReaderSize(source, readAhead), apis: apis, maxFrame: testMaxFrame,
-		window: admission.NewWindow(), budget: budget, evict: func(error) {},
+		in: bufio.NewReaderSize(source, readAhead), setDeadline: func(time.Time) error { return nil },
+		apis: apis, maxFrame: testMaxFrame, window: admission.NewWindow(), memory: memory,
 	}
 }
 
@@ -48,7 +48,7 @@ func announce(key kmsg.Key, version int16, size, sent int) []byte {
 }
 
 func readOne(t *testing.T, frame []byte) (*request, error) {
-	return newTestReader(bytes.NewReader(frame), admission.NewBudget(-1)).next(t.Context())
+	return newTestReader(bytes.NewReader(frame), newMemory(-1)).next(t.Context())
 }
 
 func allocatedBy(work func()) uint64 {
@@ -70,16 +70,16 @@ func TestFramesComeWholeHoweverTheBytesArrive(t *testing.T) {
 		sent, stream = append(sent, records), append(stream, frameOf(produceOf(records), 9)...)
 	}
 	for _, chop := range []func(io.Reader) io.Reader{iotest.OneByteReader, iotest.HalfReader, iotest.DataErrReader} {
-		frames := newTestReader(chop(bytes.NewReader(stream)), admission.NewBudget(-1))
+		frames := newTestReader(chop(bytes.NewReader(stream)), newMemory(-1))
 		for _, records := range sent {
 			r, err := frames.next(t.Context())
 			require.NoError(t, err)
 			require.Equal(t, "tester", r.clientID)
 			require.EqualValues(t, 42, r.correlationID)
-			parsed, err := parseProduce(r)
+			parsed, err := parseProduce(r, maxProduceEntries)
 			require.NoError(t, err)
 			require.True(t, bytes.Equal(records, parsed.topics[0].partitions[0].records))
-			r.recycle()
+			r.Refuse()
 		}
 		_, err := frames.next(t.Context())
 		require.Equal(t, io.EOF, err)
@@ -115,42 +115,99 @@ func TestFrameCostsOnlyTheBytesThatCame(t *testing.T) {
 			_, err := readOne(t, frame)
 			require.ErrorContains(t, err, "hung up")
 		})
-		require.Less(t, cost, uint64(5*sent+2*firstStep))
+		require.Less(t, cost, uint64(2*growth*sent+2*firstStep))
 	}
 }
 
-// pipeReader reads one request from a client that sends frame and then stalls.
-func pipeReader(t *testing.T, budget *admission.Budget, frame []byte) <-chan error {
-	client, server := net.Pipe()
-	ctx, cancel := context.WithCancelCause(t.Context())
-	context.AfterFunc(ctx, func() { _ = server.Close() })
-	frames := newTestReader(server, budget)
-	frames.evict = cancel
-	go func() { _, _ = client.Write(frame) }()
-	outcome := make(chan error, 1)
-	go func() {
-		r, err := frames.next(ctx)
-		if err == nil {
-			r.release()
-		} else if ctx.Err() != nil {
-			err = context.Cause(ctx)
-		}
-		outcome <- err
-	}()
-	synctest.Wait()
-	return outcome
+// piped is a connection whose reader gives back each request as soon as it has it.
+type piped struct {
+	client net.Conn
+	// outcomes has one for each request, and then what ended the connection.
+	outcomes chan error
 }
 
-func TestStalledFrameIsEvictedOnlyWhenOthersNeedItsMemory(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		budget := admission.NewBudget(1 << 20)
-		stalled := pipeReader(t, budget, announce(kmsg.Produce, 9, testMaxFrame, 1<<20))
-		time.Sleep(10 * arrivalPatience)
-		require.NoError(t, <-pipeReader(t, budget, frameOf(kmsg.NewPtrMetadataRequest(), 9)))
-		require.Empty(t, stalled)
+func newPiped(t *testing.T, memory *memory) piped {
+	client, server := net.Pipe()
+	context.AfterFunc(t.Context(), func() { _ = server.Close() })
+	frames, outcomes := newTestReader(server, memory), make(chan error, 100)
+	frames.setDeadline = server.SetReadDeadline
+	go func() {
+		for {
+			r, err := frames.next(t.Context())
+			if outcomes <- err; err != nil {
+				return
+			}
+			r.Refuse()
+			frames.window.Leave(admission.Load{Requests: 1, Bytes: r.load})
+		}
+	}()
+	return piped{client, outcomes}
+}
 
-		require.NoError(t, <-pipeReader(t, budget, frameOf(produceOf(make([]byte, 100)), 9)))
-		require.ErrorContains(t, <-stalled, "raise queued.max.request.bytes")
+// send returns once the reader can get no further without time passing.
+func (p piped) send(frame []byte) piped {
+	go func() { _, _ = p.client.Write(frame) }()
+	synctest.Wait()
+	return p
+}
+
+func (p piped) requireServed(t *testing.T) {
+	t.Helper()
+	require.Len(t, p.outcomes, 1)
+	require.NoError(t, <-p.outcomes)
+}
+
+func TestSlowFrameIsEvictedOnlyWhenOthersNeedItsMemory(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		memory := newMemory(-1)
+		slow := newPiped(t, memory).send(announce(kmsg.Produce, 9, testMaxFrame, 1<<20))
+		time.Sleep(10 * arrivalPatience)
+		require.Empty(t, slow.outcomes)
+
+		next := newPiped(t, memory).send(frameOf(produceOf(make([]byte, admission.WindowBytes)), 9))
+		require.Empty(t, next.outcomes)
+		for len(slow.outcomes) == 0 {
+			slow.send([]byte{0}) // A trickle does not save it.
+			time.Sleep(arrivalPatience / 20)
+		}
+		require.ErrorContains(t, <-slow.outcomes, "while other frames were waiting for memory")
+		require.NoError(t, <-next.outcomes)
+	})
+}
+
+func TestStalledFramesDelayOnlyTheirLike(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		memory, large := newMemory(128<<20), frameOf(produceOf(make([]byte, 1<<20)), 9)
+		for range 10 {
+			newPiped(t, memory).send(announce(kmsg.Produce, 9, testMaxFrame, 2*readAhead))
+		}
+		regular := newPiped(t, memory).send(large)
+		regular.requireServed(t)
+
+		for range 200 {
+			newPiped(t, memory).send(large[:2*readAhead])
+		}
+		require.True(t, memory.unfamiliarFrames.Contended())
+		regular.send(large).requireServed(t)
+		newPiped(t, memory).send(frameOf(produceOf(make([]byte, firstStep/2)), 9)).requireServed(t)
+
+		// A new connection's large frame is their like, and gets its turn as they are closed.
+		require.NoError(t, <-newPiped(t, memory).send(large).outcomes)
+	})
+}
+
+func TestDenseProduceRequestsWaitApartFromOrdinaryOnes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		memory, dense := newMemory(1), frameOf(produceOf(make([][]byte, 1000)...), 9)
+		greedy := newPiped(t, memory).send(dense)
+		greedy.requireServed(t)
+
+		var others admission.Claim
+		memory.decoded.Charge(&others, 1<<30)
+		require.Empty(t, greedy.send(dense).outcomes)
+		newPiped(t, memory).send(frameOf(produceOf([]byte("records")), 9)).requireServed(t)
+		others.Release()
+		require.NoError(t, <-greedy.outcomes)
 	})
 }
 
@@ -169,20 +226,20 @@ func TestProduceIsParsedAsKmsgEncodesItAtEveryVersion(t *testing.T) {
 		if version >= firstProduceByID {
 			topic.name, topic.id = "", [16]byte{7}
 		}
-		parsed, err := parseProduce(r)
+		parsed, err := parseProduce(r, maxProduceEntries)
 		require.NoError(t, err)
-		require.Equal(t, produceRequest{transactionalID: "etl", acks: -1, timeoutMillis: 1500, topics: []produceTopic{topic}}, parsed)
+		require.Equal(t, produceRequest{transactionalID: "etl", acks: -1, timeoutMillis: 1500, topics: []produceTopic{topic}, entries: 4}, parsed)
 
 		for r.body = r.body[:len(r.body)-1]; len(r.body) > 0; r.body = r.body[:len(r.body)-1] {
-			_, err := parseProduce(r)
+			_, err := parseProduce(r, maxProduceEntries)
 			require.ErrorContains(t, err, "malformed", "version %d cut to %d bytes", version, len(r.body))
 		}
 	}
 }
 
 func TestProduceWithCountlessPartitionsIsRefusedBeforeItCosts(t *testing.T) {
-	r, err := readOne(t, frameOf(produceOf(make([][]byte, maxProduceEntries)...), 9))
-	require.NoError(t, err)
-	require.Less(t, allocatedBy(func() { _, err = parseProduce(r) }), uint64(r.size))
+	frame := frameOf(produceOf(make([][]byte, maxProduceEntries)...), 9)
+	var err error
+	require.Less(t, allocatedBy(func() { _, err = readOne(t, frame) }), uint64(4*len(frame)))
 	require.ErrorContains(t, err, "more than 20000 topics and partitions")
 }

@@ -3,6 +3,7 @@ package gateway
 import (
 	"fmt"
 	"sync/atomic"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -23,48 +24,50 @@ type request struct {
 	// body is what follows the header, and lies in buffer.
 	body   []byte
 	buffer *admission.Buffer
-	budget *admission.Budget
-	claim  admission.Claim
-	// lent counts the frame's batches that replicas have yet to take. Until they
-	// have, the claim stands even if the request is released.
-	lent     atomic.Int32
-	released atomic.Bool
+	// produce is a Produce request's body, parsed.
+	produce produceRequest
+	// load is what the request takes of its connection's window.
+	load int
+
+	// frame pays for the buffer, work for what is made of the request, and answer
+	// for building a reply that may be far larger.
+	frame, work, answer admission.Claim
+	// borrowers counts those who use the buffer: the loans that have not ended, and
+	// the gateway until it has started the request.
+	borrowers atomic.Int32
+	loans     []*loan
+	// overdue is nil for a request that holds nothing of a budget once it has started.
+	overdue *time.Timer
 
 	task task
 	// parties are kept while a trace runs, so that the reply can name them too.
 	parties parties
 }
 
-// Refuse implements actors.Request.
-func (r *request) Refuse() { r.release() }
+// Refuse implements actors.Request. It ends a request that has not started.
+func (r *request) Refuse() {
+	r.leaveFrame()
+	r.release()
+}
 
-// release gives the request's bytes back to the broker's budget.
+// leaveFrame ends one borrower's use of the frame's memory.
+func (r *request) leaveFrame() {
+	if r.borrowers.Add(-1) == 0 {
+		if r.buffer != nil {
+			r.buffer.Recycle()
+		}
+		r.buffer, r.body = nil, nil
+		r.frame.Release()
+	}
+}
+
+// release gives back all but the frame.
 func (r *request) release() {
-	if r.released.Store(true); r.lent.Load() == 0 {
-		r.budget.Release(&r.claim)
+	r.work.Release()
+	r.answer.Release()
+	if r.overdue != nil && r.borrowers.Load() == 0 {
+		r.overdue.Stop()
 	}
-}
-
-// loan is a batch on its way to its replica. Only whoever has the batch uses it.
-type loan struct{ lender *request }
-
-func (r *request) lend() *loan {
-	r.lent.Add(1)
-	return &loan{r}
-}
-
-// end is safe to repeat.
-func (l *loan) end() {
-	if r := l.lender; r != nil && r.lent.Add(-1) == 0 && r.released.Load() {
-		r.release()
-	}
-	l.lender = nil
-}
-
-// recycle ends the use of the frame's memory.
-func (r *request) recycle() {
-	r.buffer.Recycle()
-	r.buffer, r.body = nil, nil
 }
 
 // parseHeader fills in the request from its frame. A client id equal to

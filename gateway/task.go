@@ -37,11 +37,17 @@ type errand struct {
 
 // startErrand runs work, which must return soon after its context ends.
 func (c *connection) startErrand(timeout time.Duration, work func(context.Context) kmsg.Response) task {
-	e := new(errand)
-	c.background(func() {
+	return c.runErrand(func() kmsg.Response {
 		ctx, cancel := context.WithTimeout(c.ctx, timeout)
 		defer cancel()
-		e.response = work(ctx)
+		return work(ctx)
+	})
+}
+
+func (c *connection) runErrand(work func() kmsg.Response) task {
+	e := new(errand)
+	c.background(func() {
+		e.response = work()
 		e.done.Store(true)
 		c.nudge()
 	})
@@ -78,17 +84,15 @@ func (g *gathering) expect() {
 	g.awaited++
 }
 
-// start says that every request has been sent, and reports whether all of them
-// have been answered too.
-func (g *gathering) start() (complete bool) { return g.count(func() {}) }
+// start says that every request has been sent.
+func (g *gathering) start() { g.count(func() {}) }
 
-// record takes a replica's answer, on any goroutine, and reports whether it was
-// the last. It calls fill unless the response has left.
-func (g *gathering) record(fill func()) (complete bool) {
-	if complete = g.count(fill); complete {
+// record takes a replica's answer, on any goroutine. It calls fill unless the
+// response has left.
+func (g *gathering) record(fill func()) {
+	if g.count(fill) {
 		g.connection.nudge()
 	}
-	return complete
 }
 
 func (g *gathering) count(fill func()) (complete bool) {

@@ -81,8 +81,21 @@ func rotate(ids []catalog.BrokerID, by int) []catalog.BrokerID {
 	return slices.Concat(ids[by%len(ids):], ids[:by%len(ids)])
 }
 
-// brokersByLoad puts the least loaded first, so that small topics even out too.
-func (r *round) brokersByLoad() (active, fenced []catalog.BrokerID) {
+// checkRoom never refuses a coordinator's topic, which existing clients may need.
+func (r *round) checkRoom(name string, partitions int) error {
+	r.countLoad()
+	held := 0
+	for _, each := range r.load {
+		held += each.preferred
+	}
+	if held+partitions <= r.settings.MaxPartitions || name == "__consumer_offsets" || name == "__transaction_state" {
+		return nil
+	}
+	return refusal.New(kerr.PolicyViolation, "the cluster has %s, and %d more would pass troupe.max.partitions (%d)",
+		count(held, "partition"), partitions, r.settings.MaxPartitions)
+}
+
+func (r *round) countLoad() {
 	if r.load == nil {
 		r.load = map[catalog.BrokerID]*load{}
 		for topic := range r.draft.UnorderedTopics() {
@@ -91,6 +104,11 @@ func (r *round) brokersByLoad() (active, fenced []catalog.BrokerID) {
 			}
 		}
 	}
+}
+
+// brokersByLoad puts the least loaded first, so that small topics even out too.
+func (r *round) brokersByLoad() (active, fenced []catalog.BrokerID) {
+	r.countLoad()
 	brokers := r.draft.Brokers()
 	slices.SortStableFunc(brokers, func(a, b *catalog.Broker) int {
 		x, y := r.loadOf(a.ID), r.loadOf(b.ID)

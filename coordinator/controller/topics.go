@@ -28,6 +28,9 @@ func (r *round) createTopic(command *CreateTopic) Outcome {
 		return Outcome{Err: err}
 	}
 	assignment, err := r.assign(command)
+	if err == nil {
+		err = r.checkRoom(command.Name, len(assignment))
+	}
 	if err != nil {
 		return Outcome{Err: err}
 	}

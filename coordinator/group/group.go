@@ -19,6 +19,7 @@ import (
 // membership is what the two protocols have in common.
 type membership interface {
 	Exists() bool
+	Size() int
 	EmptySince() (since time.Time, empty bool)
 	Listing() (protocolType, state string)
 	Subscriptions(*catalog.Catalog) (topics map[string]bool, known bool)
@@ -39,6 +40,8 @@ type Group struct {
 	offsets map[place]committed
 	// pending holds the offsets of open transactions.
 	pending map[batch.ProducerID]map[place]committed
+	// These are the sizes of those two.
+	offsetBytes, pendingBytes int
 	// commits counts the offsets that have been stored or replayed.
 	commits uint64
 	// The group is a classic one unless consumer exists. The other of the two is
@@ -130,10 +133,12 @@ func (g *Group) Serve(request Request, step *shard.Step) {
 		if err := g.join(call, step); err != nil {
 			call.Reject(step, err)
 		}
+		call.In = nil // A call that is parked must keep no more than the group has counted.
 	case *Sync:
 		if err := g.classic.Sync(call.In, &call.Caller, step); err != nil {
 			call.Reject(step, err)
 		}
+		call.In = nil
 	case *heartbeat:
 		call.Answer(step, kmsg.NewPtrHeartbeatResponse(), g.classic.Heartbeat(call.In, step))
 	case *Leave:

@@ -28,12 +28,18 @@ func (g *Group) putOffset(producer batch.ProducerID, where place, offset committ
 	g.commits++
 	offset.order = g.commits
 	if producer == batch.NoProducerID {
-		put(&g.offsets, where, offset)
+		g.setOffset(where, offset)
 		return
 	}
 	held := g.pending[producer]
+	g.pendingBytes += g.offsetSize(where, offset.Offset) - g.sizeIn(held, where)
 	put(&held, where, offset)
 	put(&g.pending, producer, held)
+}
+
+func (g *Group) setOffset(where place, offset committed) {
+	g.offsetBytes += g.offsetSize(where, offset.Offset) - g.sizeIn(g.offsets, where)
+	put(&g.offsets, where, offset)
 }
 
 // put makes a map when it is first needed. Most groups need few of theirs.
@@ -47,8 +53,10 @@ func put[K comparable, V any](into *map[K]V, key K, value V) {
 // removeOffset is what a tombstone does. Compaction will take the records of open
 // transactions for it too, so they go here as well.
 func (g *Group) removeOffset(where place) {
+	g.offsetBytes -= g.sizeIn(g.offsets, where)
 	delete(g.offsets, where)
 	for producer, held := range g.pending {
+		g.pendingBytes -= g.sizeIn(held, where)
 		if delete(held, where); len(held) == 0 {
 			delete(g.pending, producer)
 		}

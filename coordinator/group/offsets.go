@@ -42,6 +42,9 @@ func (g *Group) commit(commit *Commit, step *shard.Step) error {
 	if err := admit(commit, step); err != nil {
 		return err
 	}
+	if err := g.checkRoom(commit, step); err != nil {
+		return err
+	}
 	for i, partition := range commit.Partitions {
 		// A topic that has just been deleted takes its offsets with it.
 		if topic := step.Catalog.Topic(partition.Topic); topic != nil {
@@ -178,6 +181,7 @@ func (g *Group) eraseOffsets(step *shard.Step, doomed func(place, committed) boo
 	places = slices.Compact(places)
 	for _, where := range places {
 		g.removeOffset(where)
+		step.MayCut() // Each tombstone repeats the group's id, and stands on its own.
 		step.Store(g.offsetKey(where), nil)
 	}
 	return len(places)

@@ -55,7 +55,7 @@ func NewService(options Options) *Service {
 	s := &Service{Options: options}
 	s.runtime = shard.New(shard.Options[Request, Listing]{
 		Broker: s.Node.ID(), System: s.System, Tracer: s.Node.Tracer(), Replicas: s.Replicas,
-		Noun: noun, Topic: Topic, SweepInterval: s.Settings.RetentionCheckInterval, Owner: Owner,
+		Noun: noun, Topic: Topic, SweepInterval: s.Settings.RetentionCheckInterval, MaxBytes: s.Settings.MaxBytes, Owner: Owner,
 		New: func(id string) shard.Machine[Request, Listing] { return New(id, s.Settings, uuid.NewString) },
 	})
 	s.heartbeats = newCourier[*kmsg.HeartbeatResponse](s, "group-heartbeat", func(beat *kmsg.HeartbeatRequest) (string, string) {

@@ -53,8 +53,9 @@ func (g *Group) ReplayPending(producer batch.ProducerID, record batch.Record) er
 // stored later wins, whenever its marker comes, since compaction keeps that one.
 func (g *Group) EndTransaction(producer batch.ProducerID, commit bool) {
 	for where, offset := range g.pending[producer] {
+		g.pendingBytes -= g.offsetSize(where, offset.Offset)
 		if commit && offset.order > g.offsets[where].order {
-			put(&g.offsets, where, offset)
+			g.setOffset(where, offset)
 		}
 	}
 	delete(g.pending, producer)

@@ -21,6 +21,10 @@ type (
 		*replica.Produce
 		within Transactional
 	}
+	putOff struct {
+		partition catalog.PartitionID
+		header    batch.Header
+	}
 	stored struct {
 		partition catalog.PartitionID
 		epoch     batch.ProducerEpoch
@@ -32,6 +36,9 @@ type (
 
 // Refuse implements actors.Request.
 func (enlisted) Refuse() {}
+
+// Refuse implements actors.Request.
+func (putOff) Refuse() {}
 
 // ActorName names the actor of a producer's session.
 func ActorName(id batch.ProducerID) string { return fmt.Sprintf("session %d", id) }
@@ -60,6 +67,8 @@ func (a *sessionActor) Receive(message any) error {
 	switch message := message.(type) {
 	case produce:
 		a.forward(message.Produce, message.within)
+	case putOff:
+		a.admit(message.partition, message.header)
 	case stored:
 		a.confirm(message.partition, message.epoch)
 	case *write:

@@ -83,6 +83,14 @@ func (s *Service) Produce(request *replica.Produce, within Transactional) {
 	}
 }
 
+// PutOff tells a session of a batch that was refused on its way there, and will be
+// sent again. Those that follow it must not start the producer's sequence meanwhile.
+func (s *Service) PutOff(partition catalog.PartitionID, header batch.Header) {
+	if header.ProducerID != batch.NoProducerID {
+		s.deliver(header.ProducerID, putOff{partition, header})
+	}
+}
+
 // CommitOffsets sends a group the offsets of a transaction, through its producer's session.
 func (s *Service) CommitOffsets(call *group.CommitOffsets, within Transactional) {
 	topic := s.Replicas.Served().Current().TopicNamed(group.Topic)

@@ -9,8 +9,13 @@ import (
 	"github.com/troupe/troupe/partitions/batch"
 )
 
-// sweepInterval is the least that a session must be idle to be stopped.
-const sweepInterval = 30 * time.Second
+const (
+	// sweepInterval is the least that a session must be idle to be stopped, unless
+	// sweepOpenings new ones come first. So a client that uses each producer id once
+	// leaves at most twice as many behind.
+	sweepInterval = 30 * time.Second
+	sweepOpenings = 10_000
+)
 
 type sweep struct{}
 
@@ -75,6 +80,8 @@ type supervisor struct {
 	*Service
 	ctx      *actors.Context
 	stopping map[*actors.Ref]batch.ProducerID
+	// opened counts the sessions since the last sweep.
+	opened int
 }
 
 func (s *supervisor) Start(ctx *actors.Context) error {
@@ -90,6 +97,9 @@ func (s *supervisor) Receive(message any) error {
 	case *opening:
 		if s.sessions[message.id] == message.entry {
 			s.open(message.id, message.entry)
+		}
+		if s.opened++; s.opened >= sweepOpenings {
+			s.sweep()
 		}
 	case sweep:
 		s.ctx.After(sweepInterval, sweep{})
@@ -107,16 +117,20 @@ func (s *supervisor) Receive(message any) error {
 }
 
 func (s *supervisor) sweep() {
+	s.opened = 0
 	for _, id := range slices.Sorted(maps.Keys(s.sessions)) {
 		entry := s.sessions[id]
-		if !entry.used && entry.actor != nil {
+		if entry.actor == nil {
+			continue // It has yet to see what it was sent.
+		}
+		if !entry.used {
 			entry.actor.Stop()
 			s.stopping[entry.actor], entry.actor = id, nil
 		}
 		entry.used = false
 	}
 	maps.DeleteFunc(s.histories, func(id batch.ProducerID, h *history) bool {
-		return s.sessions[id] == nil && s.ctx.Now().Sub(h.usedAt) > s.Expiration
+		return s.sessions[id] == nil && (h.serial == 0 || s.ctx.Now().Sub(h.usedAt) > s.Expiration)
 	})
 }
 

@@ -28,6 +28,7 @@ type flush struct{}
 type entry[R Request, S comparable] struct {
 	seat    *seat[R, S]
 	records []batch.Record
+	cuts    []int
 	// producer is whose transaction the records are part of, or NoProducer.
 	producer batch.Producer
 	// marker takes the place of a seat and records.
@@ -126,11 +127,12 @@ func (j *journal[R, S]) nextBatches(now batch.Timestamp) (batches []batch.Batch,
 	var (
 		records  []batch.Record
 		producer batch.Producer
-		size     int
+		// size is of all the records, and sealed of those in batches.
+		size, sealed int
 	)
 	seal := func() {
 		if len(records) > 0 {
-			batches, records = append(batches, batch.Build(records, producer, now)), records[:0]
+			batches, records, sealed = append(batches, batch.Build(records, producer, now)), records[:0], size
 		}
 	}
 	for _, next := range j.entries[j.sent:] {
@@ -145,10 +147,12 @@ func (j *journal[R, S]) nextBatches(now batch.Timestamp) (batches []batch.Batch,
 			seal()
 			producer = next.producer
 		}
-		for _, record := range next.records {
-			size += len(record.Key) + len(record.Value)
+		for i, record := range next.records {
+			if _, cut := slices.BinarySearch(next.cuts, i); cut && size-sealed >= batchBytes {
+				seal()
+			}
+			records, size = append(records, record), size+len(record.Key)+len(record.Value)
 		}
-		records = append(records, next.records...)
 	}
 	seal()
 	return batches, count

@@ -19,6 +19,7 @@ import (
 	"github.com/troupe/troupe/bus"
 	"github.com/troupe/troupe/partitions/batch"
 	"github.com/troupe/troupe/partitions/catalog"
+	"github.com/troupe/troupe/partitions/refusal"
 )
 
 // Machine is the rules and the state that go with one key. It takes requests of
@@ -40,6 +41,8 @@ type Machine[R Request, S comparable] interface {
 	TopicsDeleted(step *Step)
 	// Summary reports false if the machine holds nothing, and may be dropped.
 	Summary() (summary S, exists bool)
+	// Size is about the bytes that the machine holds. It is asked after each step.
+	Size() int
 	// Close fails every request that the machine has parked.
 	Close(err error)
 }
@@ -59,9 +62,15 @@ type Step struct {
 	Catalog *catalog.Catalog
 	// Epoch is the leader epoch of the machine's partition.
 	Epoch batch.LeaderEpoch
+	// Full means that the machine may grow by no more than Room.
+	Full bool
+	Room int
 
-	// Records go into one batch, so they are stored all together or not at all.
+	// Records go into one batch, so they are stored all together or not at all,
+	// unless MayCut says otherwise.
 	Records []batch.Record
+	// cuts are the records with which a new batch may begin, in order.
+	cuts []int
 	// Replies are called with nil once the records, and all before them, are
 	// committed; or with the reason why that will never be known.
 	Replies []func(error)
@@ -69,12 +78,17 @@ type Step struct {
 	Decisions []bus.Decision
 	// Wake is the earliest time that was asked for, or zero.
 	Wake time.Time
+
+	overLimit *refusal.Error
 }
 
 // Store writes a record. A nil value deletes the key.
 func (s *Step) Store(key, value []byte) {
 	s.Records = append(s.Records, batch.Record{Key: key, Value: value})
 }
+
+// MayCut says that the records so far make sense without those that follow.
+func (s *Step) MayCut() { s.cuts = append(s.cuts, len(s.Records)) }
 
 // Decide announces something that the machine chose to do, and why.
 func (s *Step) Decide(kind, cause, format string, args ...any) {

@@ -52,6 +52,7 @@ type occupant[R Request, S comparable] struct {
 
 	// step outlives a panic, so that the replies in it are not lost.
 	step     Step
+	share    share
 	lastTurn uint64
 	alarm    *actors.Timer
 	alarmAt  time.Time
@@ -157,12 +158,18 @@ func (o *occupant[R, S]) run(event func(*Step)) { o.runFor(batch.NoProducer, eve
 func (o *occupant[R, S]) runFor(producer batch.Producer, event func(*Step)) {
 	shard := o.seat.shard
 	o.step = Step{Now: o.ctx.Now(), Catalog: shard.Replicas.Served().Current(), Epoch: shard.epoch}
+	shard.room.offer(&o.share, shard.MaxBytes, &o.step)
 	event(&o.step)
+	shard.room.announce(&o.step)
 	outcome := &entry[R, S]{
-		seat: o.seat, records: o.step.Records, producer: producer, replies: o.step.Replies, decisions: o.step.Decisions,
+		seat: o.seat, records: o.step.Records, cuts: o.step.cuts, producer: producer, replies: o.step.Replies, decisions: o.step.Decisions,
 		reports: true, turn: o.lastTurn,
 	}
-	outcome.summary, outcome.exists = o.machine.Summary()
+	size := 0
+	if outcome.summary, outcome.exists = o.machine.Summary(); outcome.exists {
+		size = machineCost + o.machine.Size()
+	}
+	shard.room.settle(&o.share, size, o.step.Full)
 	if !o.step.Wake.IsZero() {
 		o.wakeAt(o.step.Wake)
 	}
@@ -180,6 +187,7 @@ func (o *occupant[R, S]) wakeAt(at time.Time) {
 
 func (o *occupant[R, S]) Stop(error) {
 	o.alarm.Stop()
+	o.seat.shard.room.settle(&o.share, 0, false)
 	for _, reply := range o.step.Replies {
 		reply(errNotCoordinator)
 	}

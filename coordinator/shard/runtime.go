@@ -42,6 +42,8 @@ type Options[R Request, S comparable] struct {
 	Noun          string
 	Topic         string
 	SweepInterval time.Duration
+	// MaxBytes is the memory at which the machines of all its shards are too many.
+	MaxBytes int64
 	// Owner returns the key of the machine that a record's key belongs to. It
 	// reports false for a kind of record that this release does not know.
 	Owner func(recordKey []byte) (key string, known bool)
@@ -53,6 +55,7 @@ type Options[R Request, S comparable] struct {
 type Runtime[R Request, S comparable] struct {
 	Options[R, S]
 	supervisor *actors.Ref
+	room       room
 
 	// Only the supervisor writes shards.
 	mu     sync.RWMutex

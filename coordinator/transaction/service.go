@@ -49,7 +49,7 @@ func NewService(options Options) *Service {
 	s := &Service{Options: options}
 	s.runtime = shard.New(shard.Options[Request, Listing]{
 		Broker: s.Node.ID(), System: s.System, Tracer: s.Node.Tracer(), Replicas: s.Replicas,
-		Noun: noun, Topic: Topic, SweepInterval: s.Settings.ExpirationCheckInterval, Owner: Owner,
+		Noun: noun, Topic: Topic, SweepInterval: s.Settings.ExpirationCheckInterval, MaxBytes: s.Settings.MaxBytes, Owner: Owner,
 		New: func(id string) shard.Machine[Request, Listing] { return New(id, s.Settings, s.sendMarkers) },
 	})
 	bus.Handle(s.Node, s.enlist)

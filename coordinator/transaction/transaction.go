@@ -93,6 +93,12 @@ func (t *Transaction) Summary() (Listing, bool) {
 	return Listing{Producer: t.producer, State: t.state, Began: t.began}, t.exists()
 }
 
+// partitionCost is about what each partition of an open transaction holds.
+const partitionCost = 64
+
+// Size implements shard.Machine.
+func (t *Transaction) Size() int { return len(t.id) + len(t.partitions)*partitionCost }
+
 // Serve implements shard.Machine.
 func (t *Transaction) Serve(request Request, step *shard.Step) {
 	switch call := request.(type) {
@@ -154,6 +160,9 @@ func (t *Transaction) init(call *Init, step *shard.Step) error {
 		return refusal.New(kerr.InvalidTransactionTimeout, "transaction.timeout.ms is %v; it must be above 0, and at most transaction.max.timeout.ms (%v)",
 			claim.Timeout, t.settings.MaxTimeout)
 	case !t.exists():
+		if err := step.CheckGrowth(len(t.id)); err != nil {
+			return err
+		}
 		t.producer = batch.Producer{ID: claim.Spare}
 	case t.state == ongoing && (!named || claim.Current == t.producer):
 		t.abort("a producer has claimed its transactional id", claim.Current, step)
@@ -198,6 +207,9 @@ func (t *Transaction) enlist(call *Enlist, step *shard.Step) error {
 	}
 	if len(added) > 0 && call.In.Manner == Verified {
 		return &NotEnlistedError{added}
+	}
+	if err := step.CheckGrowth(len(added) * partitionCost); err != nil {
+		return err
 	}
 	if len(added) > 0 {
 		if t.state != ongoing {

@@ -33,7 +33,21 @@ func Admit(records []byte, settings *config.Topic, now time.Time) (Batch, error)
 		return nil, err
 	}
 	limit := int64(max(MaxDecompressedBytes, settings.MaxMessageBytes))
-	found, err := b.checkRecords(header, settings, Timestamp(now.UnixMilli()), limit)
+	admitted, err := b.admit(header, settings, now, usualPace(header, limit))
+	if !errors.Is(err, errUnusual) {
+		return admitted, err
+	}
+	if unusualWaiting.Add(1) > maxUnusualWaiting {
+		err = errCrowded
+	} else {
+		admitted, err = b.admit(header, settings, now, pace{limit: limit, tokens: unusualDecoding})
+	}
+	unusualWaiting.Add(-1)
+	return admitted, err
+}
+
+func (b Batch) admit(header Header, settings *config.Topic, now time.Time, pace pace) (Batch, error) {
+	found, err := b.checkRecords(header, settings, Timestamp(now.UnixMilli()), pace)
 	if err != nil {
 		return nil, err
 	}
@@ -44,7 +58,7 @@ func Admit(records []byte, settings *config.Topic, now time.Time) (Batch, error)
 		b.seal()
 	}
 	if target := storedCodec(settings, header.Codec); target != header.Codec || found.misnumbered {
-		b, err = b.rewrite(target, limit, settings.MaxMessageBytes)
+		b, err = b.rewrite(target, pace, settings.MaxMessageBytes)
 		if errors.Is(err, errFull) {
 			return nil, refusal.New(kerr.MessageTooLarge,
 				"stored with compression %v, the record batch would exceed the topic's max.message.bytes of %d",
@@ -140,8 +154,8 @@ type findings struct {
 	misnumbered  bool // the offset deltas are not 0, 1, 2, …
 }
 
-func (b Batch) checkRecords(header Header, settings *config.Topic, now Timestamp, limit int64) (findings, error) {
-	records := b.scan(header.Codec, limit)
+func (b Batch) checkRecords(header Header, settings *config.Topic, now Timestamp, pace pace) (findings, error) {
+	records := b.scan(header.Codec, pace)
 	defer records.close()
 
 	found := findings{maxTimestamp: NoTimestamp}
@@ -166,9 +180,12 @@ func (b Batch) checkRecords(header Header, settings *config.Topic, now Timestamp
 	}
 
 	switch {
+	case records.err != nil && pace.tentative:
+		// A decoder that is held to a low limit may take good bytes for bad.
+		return findings{}, errUnusual
 	case errors.Is(records.err, errTooLarge):
 		return findings{}, refusal.New(kerr.MessageTooLarge,
-			"the record batch decompresses to more than %d bytes; send smaller batches", limit)
+			"the record batch decompresses to more than %d bytes; send smaller batches", pace.limit)
 	case records.err != nil:
 		return findings{}, refusal.New(kerr.InvalidRecord,
 			"the record batch (compression %v) is malformed: %v", header.Codec, records.err)

@@ -57,7 +57,7 @@ func appendField(dst, field []byte) []byte {
 // Records returns copies of the batch's keys and values.
 func (b Batch) Records() ([]Record, error) {
 	header := b.Header()
-	in := b.scan(header.Codec, storedLimit)
+	in := b.scan(header.Codec, pace{limit: storedLimit, tokens: decoding})
 	defer in.close()
 	var records []Record
 	for range header.Count {

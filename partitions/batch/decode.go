@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"runtime"
 	"sync"
 
 	"github.com/klauspost/compress/gzip"
@@ -28,18 +27,12 @@ const (
 
 var errTooLarge = errors.New("the records decompress past the limit")
 
-var (
-	decoders = sync.Pool{New: func() any { return new(decoder) }}
-
-	// decoding holds a token for each decoder in use. Decoding is all computation,
-	// so more at once would finish no sooner, and memory would grow with the
-	// number of connections.
-	decoding = make(chan struct{}, runtime.GOMAXPROCS(0))
-)
+var decoders = sync.Pool{New: func() any { return new(decoder) }}
 
 // A decoder yields the decompressed records of one batch, a chunk at a time.
 // It keeps each codec's state from one batch to the next.
 type decoder struct {
+	tokens         chan struct{} // where its token goes back to
 	limit, decoded int64
 
 	stream io.Reader // nil for snappy, which has blocks instead
@@ -54,18 +47,21 @@ type decoder struct {
 	zstdWindow int64 // the widest that zstd has been asked to hold
 }
 
-func acquireDecoder() *decoder {
-	decoding <- struct{}{}
-	return decoders.Get().(*decoder)
+func acquireDecoder(tokens chan struct{}) *decoder {
+	tokens <- struct{}{}
+	d := decoders.Get().(*decoder)
+	d.tokens = tokens
+	return d
 }
 
 func (d *decoder) release() {
+	tokens := d.tokens
 	d.input.Reset(nil)
 	d.blocks = snappyBlocks{}
 	if max(int64(cap(d.chunk)), int64(cap(d.zstdFrames)), d.zstdWindow) <= maxPooledBytes {
 		decoders.Put(d)
 	}
-	<-decoding
+	<-tokens
 }
 
 func (d *decoder) open(codec Codec, payload []byte, limit int64) (err error) {

@@ -36,9 +36,9 @@ var encoders [len(codecNames)]sync.Pool
 
 // rewrite returns a copy of a well-formed batch in the target codec, with its
 // records numbered from 0. It fails with errFull if the copy passes maxBytes.
-func (b Batch) rewrite(target Codec, maxDecompressed int64, maxBytes int) (Batch, error) {
+func (b Batch) rewrite(target Codec, pace pace, maxBytes int) (Batch, error) {
 	header := b.Header()
-	records := b.scan(header.Codec, maxDecompressed)
+	records := b.scan(header.Codec, pace)
 	defer records.close()
 
 	out := newEncoder(b, target, maxBytes)

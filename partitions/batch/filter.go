@@ -12,7 +12,7 @@ import (
 // it is NoTimestamp, becomes the batch's delete horizon (KIP-534).
 func (b Batch) Filter(keep []bool, horizon Timestamp) (Batch, error) {
 	header := b.Header()
-	records := b.scan(header.Codec, storedLimit)
+	records := b.scan(header.Codec, pace{limit: storedLimit, tokens: decoding})
 	defer records.close()
 
 	out := newEncoder(b, header.Codec, math.MaxInt32)

@@ -34,14 +34,14 @@ type scanner struct {
 }
 
 // scan starts at the first record. The caller must close the scanner. It fails
-// with errTooLarge once more than limit bytes are decompressed.
-func (b Batch) scan(codec Codec, limit int64) scanner {
+// with errTooLarge once more than the pace's limit is decompressed.
+func (b Batch) scan(codec Codec, pace pace) scanner {
 	payload := b[HeaderSize:]
 	if codec == None {
 		return scanner{window: payload, filled: int64(len(payload))}
 	}
-	decoder := acquireDecoder()
-	return scanner{decoder: decoder, err: decoder.open(codec, payload, limit)}
+	decoder := acquireDecoder(pace.tokens)
+	return scanner{decoder: decoder, err: decoder.open(codec, payload, pace.limit)}
 }
 
 func (s *scanner) close() {

@@ -25,7 +25,7 @@ type Entry struct {
 // holds no value in memory. visit must not read another compressed batch.
 func (b Batch) Walk(visit func(Entry) bool) error {
 	header := b.Header()
-	records := b.scan(header.Codec, storedLimit)
+	records := b.scan(header.Codec, pace{limit: storedLimit, tokens: decoding})
 	defer records.close()
 	var scratch []byte
 	for range header.Count {

@@ -54,6 +54,7 @@ func NewBroker(values map[string]string, clusterSize int) (b *Broker, warnings [
 func (b *Broker) resolve() {
 	b.NumPartitions = int32(number(b.value("num.partitions")))
 	b.DefaultReplicationFactor = int16(number(b.value("default.replication.factor")))
+	b.MaxPartitions = int(number(b.value("troupe.max.partitions")))
 	b.AutoCreateTopics = b.value("auto.create.topics.enable") == "true"
 	b.DeleteTopics = b.value("delete.topic.enable") == "true"
 
@@ -72,6 +73,8 @@ func (b *Broker) resolve() {
 	b.ScrubRate = number(b.value("troupe.scrub.bytes.per.second"))
 	b.ScrubInterval = duration(b.value("troupe.scrub.interval.ms"), time.Millisecond)
 
+	b.MaxConnections = int(number(b.value("max.connections")))
+	b.MaxConnectionsPerIP = int(number(b.value("max.connections.per.ip")))
 	b.SocketRequestMaxBytes = int(number(b.value("socket.request.max.bytes")))
 	b.FetchMaxBytes = int(number(b.value("fetch.max.bytes")))
 	b.ConnectionsMaxIdle = duration(b.value("connections.max.idle.ms"), time.Millisecond)

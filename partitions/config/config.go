@@ -55,6 +55,7 @@ type Topic struct {
 	MinDirtyRatio                      float64
 
 	ProducerIDExpiration time.Duration
+	MaxProducers         int // of one partition
 }
 
 // Flushes reports whether the topic asks for its records ever to be synced.
@@ -66,6 +67,7 @@ func (t *Topic) Flushes() bool {
 type Broker struct {
 	NumPartitions            int32
 	DefaultReplicationFactor int16
+	MaxPartitions            int // of the cluster
 	AutoCreateTopics         bool
 	DeleteTopics             bool
 
@@ -83,6 +85,8 @@ type Broker struct {
 	DiskReserve   int64
 	ScrubRate     int64 // in bytes a second, or 0 for no scrub
 	ScrubInterval time.Duration
+
+	MaxConnections, MaxConnectionsPerIP int
 
 	SocketRequestMaxBytes int
 	FetchMaxBytes         int

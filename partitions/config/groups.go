@@ -12,6 +12,7 @@ type Groups struct {
 	TopicReplicationFactor int16
 	TopicSegmentBytes      int64
 
+	MaxBytes               int64
 	CommitTimeout          time.Duration
 	MaxOffsetMetadataBytes int
 	OffsetRetention        time.Duration
@@ -94,6 +95,7 @@ func (b *Broker) resolveGroups() error {
 	b.Groups = Groups{
 		TopicPartitions:        int32(count("offsets.topic.num.partitions")),
 		TopicReplicationFactor: int16(count("offsets.topic.replication.factor")),
+		MaxBytes:               number(b.value("troupe.coordinator.max.bytes")),
 		TopicSegmentBytes:      number(b.value("offsets.topic.segment.bytes")),
 		CommitTimeout:          millis("offsets.commit.timeout.ms"),
 		MaxOffsetMetadataBytes: min(count("offset.metadata.max.bytes"), maxValueBytes),

@@ -11,6 +11,7 @@ import (
 func TestGroupDefaultsFitTheCluster(t *testing.T) {
 	require.Equal(t, Groups{
 		TopicPartitions: 50, TopicReplicationFactor: 2, TopicSegmentBytes: 2 << 20,
+		MaxBytes:      1 << 30,
 		CommitTimeout: 5 * time.Second, MaxOffsetMetadataBytes: 4096, OffsetRetention: 7 * 24 * time.Hour, RetentionCheckInterval: 10 * time.Minute,
 		Classic: ClassicGroups{MinSessionTimeout: 6 * time.Second, MaxSessionTimeout: 30 * time.Minute, InitialRebalanceDelay: 3 * time.Second, MaxSize: math.MaxInt32},
 		Consumer: ConsumerGroups{

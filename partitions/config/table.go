@@ -154,6 +154,17 @@ var brokerSettings = []setting{
 	{name: "producer.id.expiration.ms", rule: intFrom(1), fallback: "86400000",
 		doc: "How long a partition remembers an idle producer's sequence."},
 
+	{name: "troupe.max.partitions", rule: intFrom(1), fallback: "100000",
+		doc: "The most partitions that the cluster's topics may have together."},
+	{name: "troupe.partition.max.producers", rule: intFrom(1), fallback: "100000",
+		doc: "The producer ids at which a partition takes no new one."},
+	{name: "troupe.coordinator.max.bytes", rule: longFrom(1), fallback: "1073741824",
+		doc: "The memory at which a broker takes no new group, and the same for transactional ids."},
+
+	{name: "max.connections", rule: intFrom(1), fallback: "50000",
+		doc: "The most connections that clients may have to a broker."},
+	{name: "max.connections.per.ip", rule: intFrom(1), fallback: "10000",
+		doc: "The most connections that a broker takes from one address."},
 	{name: "socket.request.max.bytes", rule: intFrom(1), fallback: "104857600",
 		doc: "The largest request."},
 	{name: "fetch.max.bytes", rule: intFrom(1024), fallback: "57671680",

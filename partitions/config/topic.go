@@ -47,6 +47,7 @@ func (b *Broker) resolveTopic(overrides map[string]string) *Topic {
 		MinCompactionLag:            duration(value("min.compaction.lag.ms"), time.Millisecond),
 		MaxCompactionLag:            duration(value("max.compaction.lag.ms"), time.Millisecond),
 		MinDirtyRatio:               fraction(value("min.cleanable.dirty.ratio")),
+		MaxProducers:                int(number(b.value("troupe.partition.max.producers"))),
 		ProducerIDExpiration:        duration(b.value("producer.id.expiration.ms"), time.Millisecond),
 	}
 }

@@ -20,7 +20,7 @@ func TestTopicDefaultsAreSharedAndCostNothing(t *testing.T) {
 		SegmentBytes: 1 << 30, SegmentTime: 7 * 24 * time.Hour, IndexIntervalBytes: 4096, MaxMessageBytes: 1<<20 + 12,
 		MaxDecompressedMessageBytes: math.MaxInt32 - 8, FlushMessages: math.MaxInt64, FlushTime: math.MaxInt64,
 		MinInSyncReplicas: 1, CommitRule: ISRRule, TimestampBeforeMaxMillis: math.MaxInt64, TimestampAfterMaxMillis: 3_600_000,
-		Compression: "producer", ProducerIDExpiration: 24 * time.Hour,
+		Compression: "producer", ProducerIDExpiration: 24 * time.Hour, MaxProducers: 100_000,
 		Delete: true, RetentionTime: 7 * 24 * time.Hour, RetentionBytes: -1, FileDeleteDelay: time.Minute,
 		DeleteRetention: 24 * time.Hour, MaxCompactionLag: math.MaxInt64, MinDirtyRatio: 0.5,
 	}, b.Topic(nil))
@@ -39,7 +39,7 @@ func TestEachOverrideReachesItsField(t *testing.T) {
 	require.Equal(t, &Topic{
 		SegmentBytes: 2_000_000, SegmentTime: math.MaxInt64, MaxMessageBytes: 500, MaxDecompressedMessageBytes: 600,
 		FlushMessages: 1, FlushTime: 20 * time.Millisecond, MinInSyncReplicas: 3, CommitRule: QuorumRule, UncleanLeaderElection: true,
-		LogAppendTime: true, TimestampBeforeMaxMillis: 4, TimestampAfterMaxMillis: 5, Compression: "lz4", Compact: true,
+		LogAppendTime: true, TimestampBeforeMaxMillis: 4, TimestampAfterMaxMillis: 5, Compression: "lz4", Compact: true, MaxProducers: 100_000,
 		ProducerIDExpiration: time.Second, Delete: true, RetentionTime: math.MaxInt64, RetentionBytes: 6, FileDeleteDelay: 7 * time.Millisecond,
 		DeleteRetention: 8 * time.Millisecond, MinCompactionLag: 9 * time.Millisecond, MaxCompactionLag: 10 * time.Millisecond, MinDirtyRatio: 0.25,
 	}, broker(t, 3, "message.max.bytes=1", "producer.id.expiration.ms=1000").Topic(overrides))

@@ -10,6 +10,7 @@ type Transactions struct {
 	TopicMinISR            int
 	TopicSegmentBytes      int64
 
+	MaxBytes                int64
 	MaxTimeout              time.Duration
 	IDExpiration            time.Duration
 	ExpirationCheckInterval time.Duration
@@ -50,6 +51,7 @@ func (b *Broker) resolveTransactions() {
 		TopicPartitions:         int32(number(b.value("transaction.state.log.num.partitions"))),
 		TopicReplicationFactor:  int16(number(b.value("transaction.state.log.replication.factor"))),
 		TopicMinISR:             int(number(b.value("transaction.state.log.min.isr"))),
+		MaxBytes:                number(b.value("troupe.coordinator.max.bytes")),
 		TopicSegmentBytes:       number(b.value("transaction.state.log.segment.bytes")),
 		MaxTimeout:              duration(b.value("transaction.max.timeout.ms"), time.Millisecond),
 		IDExpiration:            duration(b.value("transactional.id.expiration.ms"), time.Millisecond),

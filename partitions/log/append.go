@@ -102,7 +102,7 @@ func (l *Log) prepareFor(h *batch.Header, now batch.Timestamp) error {
 	if err := l.beginChange(); err != nil {
 		return err
 	}
-	l.producers.sweep(now, l.settings.ProducerIDExpiration)
+	l.producers.sweep(now, l.settings)
 	var err error
 	switch {
 	case len(l.segments) == 0 || l.mustRoll(l.active(), h, now):

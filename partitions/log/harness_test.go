@@ -49,7 +49,7 @@ func newHarness(t require.TestingT, files disk.FS, root string) *harness {
 		now: time.UnixMilli(1_800_000_000_000),
 		settings: &config.Topic{
 			SegmentBytes: int64(10 * recordBatchSize), SegmentTime: 7 * 24 * time.Hour,
-			IndexIntervalBytes: 100, ProducerIDExpiration: 24 * time.Hour,
+			IndexIntervalBytes: 100, ProducerIDExpiration: 24 * time.Hour, MaxProducers: 100_000,
 			Delete: true, RetentionTime: never, RetentionBytes: -1, FileDeleteDelay: time.Minute,
 			DeleteRetention: time.Hour, MaxCompactionLag: never, FlushMessages: math.MaxInt64, FlushTime: never,
 		},

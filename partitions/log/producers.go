@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/troupe/troupe/partitions/batch"
+	"github.com/troupe/troupe/partitions/config"
 	"github.com/troupe/troupe/partitions/refusal"
 )
 
@@ -17,6 +18,11 @@ const (
 
 	// sweepInterval is Kafka's producer.id.expiration.check.interval.ms.
 	sweepInterval = 10 * time.Minute
+
+	// A partition with all the producers that it may have forgets them sooner. This
+	// is still well past the time for which clients retry a batch.
+	crowdedExpiration    = 15 * time.Minute
+	crowdedSweepInterval = 10 * time.Second
 )
 
 // Stored says where a producer's batch went.
@@ -126,13 +132,32 @@ func (ps *producers) replay(c *cursor, now batch.Timestamp, expiration time.Dura
 	return ps.apply(&c.header, b, now, expiration)
 }
 
-// sweep frees expired producers. It only saves memory: lookups check for themselves.
-func (ps *producers) sweep(now batch.Timestamp, expiration time.Duration) {
-	if since := int64(now - ps.lastSweep); since >= 0 && since < min(expiration, sweepInterval).Milliseconds() {
+// sweep frees expired producers. Unless the partition is crowded it only saves
+// memory: lookups check for themselves.
+func (ps *producers) sweep(now batch.Timestamp, settings *config.Topic) {
+	expiration, interval := settings.ProducerIDExpiration, sweepInterval
+	if len(ps.byID) >= settings.MaxProducers {
+		expiration, interval = min(expiration, crowdedExpiration), crowdedSweepInterval
+	}
+	if since := int64(now - ps.lastSweep); since >= 0 && since < min(expiration, interval).Milliseconds() {
 		return
 	}
 	ps.lastSweep = now
 	maps.DeleteFunc(ps.byID, func(_ batch.ProducerID, p *producer) bool { return p.expired(now, expiration) })
+}
+
+// checkRoom is for a producer that the log does not know. One that is past its first
+// batch has written here before, and is not to blame for the crowd that displaced it.
+func (l *Log) checkRoom(h *batch.Header, now time.Time) error {
+	room := l.settings.MaxProducers
+	if h.BaseSequence > 0 {
+		room *= 2
+	}
+	if l.producers.sweep(timestampOf(now), l.settings); len(l.producers.byID) < room {
+		return nil
+	}
+	return refusal.New(kerr.ThrottlingQuotaExceeded, "%d producers have written to the partition in the last %v; "+
+		"keep each producer for longer, or raise troupe.partition.max.producers", len(l.producers.byID), min(l.settings.ProducerIDExpiration, crowdedExpiration))
 }
 
 func (l *Log) liveProducer(id batch.ProducerID, now time.Time) *producer {
@@ -161,7 +186,7 @@ func (l *Log) CheckSequence(h batch.Header, now time.Time) (original Stored, dup
 	case p == nil && l.EndOffset() > 0:
 		// Its state may have expired, so nothing says what comes next (KIP-360).
 		// In a log that never held a record, a later batch has overtaken the first.
-		return Stored{}, false, nil
+		return Stored{}, false, l.checkRoom(&h, now)
 	case p != nil && h.ProducerEpoch < p.epoch:
 		return Stored{}, false, p.fence(batch.Producer{ID: h.ProducerID, Epoch: h.ProducerEpoch})
 	case p != nil && h.ProducerEpoch == p.epoch:

@@ -128,6 +128,31 @@ func TestProducersExpireByTheBrokersClockAcrossARestart(t *testing.T) {
 	})
 }
 
+func TestCrowdedLogForgetsIdleProducersSoonerAndReplaysThemAll(t *testing.T) {
+	h := inMemory(t)
+	from := func(id batch.ProducerID, sequence batch.Sequence) batchtest.Spec {
+		spec := sent(0, sequence, 1)
+		spec.Producer.ID = id
+		return spec
+	}
+	for id := range batch.ProducerID(3) {
+		h.produce(from(id, 0))
+	}
+	h.settings.MaxProducers = 2
+	h.kill()
+	require.Len(t, h.Producers(h.now), 3)
+	h.requireRefused(from(3, 0), kerr.ThrottlingQuotaExceeded)
+	h.produce(from(4, 9)) // It has been here before.
+	h.requireRefused(from(5, 9), kerr.ThrottlingQuotaExceeded)
+
+	h.now = h.now.Add(crowdedExpiration / 2)
+	h.produce(from(0, 1))
+	h.now = h.now.Add(crowdedExpiration / 2)
+	h.produce(from(3, 0))
+	h.requireDuplicate(from(0, 1), 4)
+	require.Len(t, h.Producers(h.now), 2)
+}
+
 func TestSnapshotsBoundWhatARestartReads(t *testing.T) {
 	h := inMemory(t)
 	h.fill(11)

@@ -198,7 +198,7 @@ func (l *Log) producersAt(end batch.Offset, now batch.Timestamp) (producers, err
 			return ps, c.err
 		}
 	}
-	ps.sweep(now, l.settings.ProducerIDExpiration)
+	ps.sweep(now, l.settings)
 	return ps, nil
 }
 

@@ -47,7 +47,7 @@ func (l *leader) fetch(request *Fetch, now time.Time) error {
 		}
 		fetched.More = fetched.Records.Size() > 0 && fetched.Records.EndOffset() < limit
 	}
-	l.watches.add(request.Watch, now)
+	l.watches.add(request.Watch)
 	request.Reply.send(fetched, nil)
 	return nil
 }
@@ -111,17 +111,17 @@ type watches struct {
 	// list is in order of arrival, and places gives each owner's place in it.
 	list   []Watch
 	places map[WatchOwner]int
-	// pruneAt is the size at which expired watches are next dropped, so that
+	// pruneAt is the size at which watches that are over are next dropped, so that
 	// those on a quiet partition need neither a timer nor a cancellation.
 	pruneAt int
 }
 
-func (w *watches) add(watch Watch, now time.Time) {
+func (w *watches) add(watch Watch) {
 	if watch.Wake == nil {
 		return
 	}
 	if len(w.list) >= w.pruneAt {
-		w.list = slices.DeleteFunc(w.list, func(old Watch) bool { return old.Until.Before(now) })
+		w.list = slices.DeleteFunc(w.list, func(old Watch) bool { return old.Over() })
 		w.places, w.pruneAt = make(map[WatchOwner]int, len(w.list)), 2*len(w.list)+4
 		for place, kept := range w.list {
 			w.places[kept.Owner] = place

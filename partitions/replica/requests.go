@@ -2,7 +2,6 @@ package replica
 
 import (
 	"cmp"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -111,8 +110,8 @@ type Fetch struct {
 type Watch struct {
 	// A new watch replaces its Owner's last one on the partition.
 	Owner WatchOwner
-	// Until is when the watch may be forgotten.
-	Until time.Time
+	// Over reports whether the watch may be forgotten. It must not block.
+	Over func() bool
 	// Wake must not block.
 	Wake func()
 }

@@ -193,7 +193,7 @@ func (s *script) fetch() {
 		}),
 	}
 	if s.line.HasArg("watch") {
-		request.Watch = Watch{Until: s.now.Add(time.Hour), Wake: func() { s.say("fetch: woken") }}
+		request.Watch = Watch{Over: func() bool { return false }, Wake: func() { s.say("fetch: woken") }}
 	}
 	s.serve(request)
 }

@@ -1,7 +1,7 @@
 package faults_test
 
 import (
-	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -59,31 +59,42 @@ func TestLongCleaningDoesNotDelayThatOfACoordinatorsTopic(t *testing.T) {
 	r.awaitLog("compaction", group.Topic, "cleaned offsets")
 }
 
-func TestWriteThatTimedOutCountsAgainstTheBudgetUntilItsReplicaTakesIt(t *testing.T) {
+func TestPartitionOnAHungDiskIsRefusedWritesAndHoldsUpNoOther(t *testing.T) {
 	const budget = 64 << 10
 	r, d := startOnHungDisk(t, "t", firstSegment, fmt.Sprint("socket.request.max.bytes=", budget), fmt.Sprint("queued.max.request.bytes=", budget))
 	r.create("t", []id{1})
+	r.create("healthy", []id{1})
 	value := strings.Repeat("v", budget*2/3)
 	client := r.client(kgo.MaxVersions(kversion.V2_8_0()), kgo.ProduceRequestTimeout(100*time.Millisecond))
-	produce := func(ctx context.Context) error {
-		partitions := []kmsg.ProduceRequestTopicPartition{{Records: batchtest.Build(values(value))}}
+	produce := func(spec batchtest.Spec) error {
+		partitions := []kmsg.ProduceRequestTopicPartition{{Records: batchtest.Build(spec)}}
 		request := &kmsg.ProduceRequest{Topics: []kmsg.ProduceRequestTopic{{Topic: "t", Partitions: partitions}}}
-		response, err := request.RequestWith(ctx, client.SeedBrokers()[0])
+		response, err := request.RequestWith(r.ctx, client.SeedBrokers()[0])
 		if err != nil {
 			return err
 		}
 		return kerr.ErrorForCode(response.Topics[0].Partitions[0].ErrorCode)
 	}
-	require.ErrorIs(t, produce(r.ctx), kerr.RequestTimedOut)
-	require.ErrorIs(t, produce(r.ctx), kerr.RequestTimedOut)
-
-	// Were a third one read, it would time out like the others.
-	brief, cancel := context.WithTimeout(r.ctx, 2*time.Second)
-	defer cancel()
-	require.ErrorIs(t, produce(brief), context.DeadlineExceeded)
+	_, err := r.produce(1, "healthy", kgo.AllISRAcks(), values(value))
+	require.NoError(t, err)
+	// Those that time out fill the budget, so the last is read only once they are set aside.
+	timedOut := 0
+	for err = produce(values(value)); errors.Is(err, kerr.RequestTimedOut); err = produce(values(value)) {
+		timedOut++
+	}
+	require.ErrorIs(t, err, kerr.KafkaStorageError)
+	require.LessOrEqual(t, timedOut, 3)
+	require.ErrorIs(t, produce(sequenced(7, 0)), kerr.KafkaStorageError)
+	for range 3 {
+		_, err = r.produce(1, "healthy", kgo.AllISRAcks(), values(value))
+		require.NoError(t, err)
+	}
 
 	d.mend()
-	_, err := r.produce(1, "t", kgo.AllISRAcks(), values(value))
+	r.eventually("writes are taken again", func() bool { return produce(values("mended")) == nil })
+	_, err = r.produce(1, "t", kgo.AllISRAcks(), sequenced(7, 1))
+	require.ErrorIs(t, err, kerr.OutOfOrderSequenceNumber, "the batch that was refused must come first")
+	_, err = r.produce(1, "t", kgo.AllISRAcks(), sequenced(7, 0))
 	require.NoError(t, err)
 }
 

@@ -24,41 +24,89 @@ func take(ctx context.Context, budget *Budget, claim *Claim, bytes int) func() b
 	return finished
 }
 
-func TestFullBudgetAdmitsInOrderOfArrival(t *testing.T) {
+func TestFullBudgetAdmitsSmallClaimsInOrderOfArrival(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		budget := NewBudget(100)
-		var first, large, small Claim
+		var first, larger, smaller Claim
 		require.True(t, take(t.Context(), budget, &first, 100)())
 		require.False(t, budget.Contended())
-		largeIn, smallIn := take(t.Context(), budget, &large, 500), take(t.Context(), budget, &small, 1)
-		require.False(t, largeIn())
+		largerIn, smallerIn := take(t.Context(), budget, &larger, 500), take(t.Context(), budget, &smaller, 1)
+		require.False(t, largerIn())
 		require.True(t, budget.Contended())
 
-		budget.Release(&first)
-		budget.Release(&first)
-		require.True(t, largeIn())
-		require.False(t, smallIn())
-		budget.Release(&large)
-		require.True(t, smallIn())
-		budget.Release(&small)
+		first.Release()
+		first.Release()
+		require.True(t, largerIn())
+		require.False(t, smallerIn())
+		larger.Release()
+		require.True(t, smallerIn())
+		smaller.Release()
 		require.Zero(t, budget.used)
 	})
 }
 
-func TestHalfReadFramesThatFillTheBudgetFinishOneAtATime(t *testing.T) {
+func TestSmallClaimsPassALargeOneButNotForEver(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		budget := NewBudget(100)
-		var a, b Claim
-		require.True(t, take(t.Context(), budget, &a, 50)())
-		require.True(t, take(t.Context(), budget, &b, 50)())
-
-		require.True(t, take(t.Context(), budget, &a, 50)())
-		bGrew := take(t.Context(), budget, &b, 50)
-		require.True(t, take(t.Context(), budget, &a, 100)())
-		require.False(t, bGrew())
-		budget.Release(&a)
-		require.True(t, bGrew())
+		budget, holder := NewBudget(1), new(Claim)
+		require.NoError(t, budget.Take(t.Context(), holder, 1))
+		largeIn := take(t.Context(), budget, new(Claim), 10*leastTurn)
+		passed := 0
+		for ; !largeIn(); passed++ {
+			require.Less(t, passed, 25)
+			next := new(Claim)
+			take(t.Context(), budget, next, leastTurn)
+			holder.Release()
+			holder = next
+		}
+		require.GreaterOrEqual(t, passed, 10)
 	})
+}
+
+func TestAdoptedClaimFreesItsFirstBudgetWhileTheSecondHasRoom(t *testing.T) {
+	first, second := NewBudget(100), NewBudget(10)
+	var a, b Claim
+	first.Charge(&a, 60)
+	first.Charge(&b, 70)
+	second.Adopt(&a)
+	second.Adopt(&b)
+	require.Equal(t, []int64{70, 60}, []int64{first.used, second.used})
+	a.Release()
+	b.Release()
+	second.Adopt(&b)
+	first.Charge(&a, 5) // It comes after the release.
+	require.Equal(t, []int64{0, 0}, []int64{first.used, second.used})
+}
+
+func TestShelfPushesOffWhatHasBeenThereLongest(t *testing.T) {
+	const unit = 2 * Allowance
+	shelf, evicted := NewShelf(3*unit), ""
+	items := map[string]*Item{}
+	for _, name := range []string{"a", "b", "c", "d", "small"} {
+		items[name] = &Item{Evict: func() { evicted += name }}
+	}
+	shelf.Hold(items["small"], Allowance)
+	for _, name := range []string{"a", "b", "c", "b"} {
+		shelf.Hold(items[name], unit)
+	}
+	shelf.Hold(items["a"], 0)
+	shelf.Hold(items["a"], unit)
+	require.Empty(t, evicted)
+	shelf.Hold(items["d"], 10*unit)
+	require.Equal(t, "bca", evicted)
+	shelf.Hold(items["b"], 0)
+	shelf.Hold(items["d"], 0)
+	require.Zero(t, shelf.used)
+}
+
+func TestDoorLeavesDescriptorsForTheLogs(t *testing.T) {
+	door := NewDoor(100, 100, 6)
+	for _, host := range []string{"a", "b", "c"} {
+		require.NoError(t, door.Enter(host))
+	}
+	require.ErrorContains(t, door.Enter("d"), "ulimit -n")
+	door.Leave("a")
+	require.NoError(t, door.Enter("d"))
+	require.Equal(t, 20_000-reservedFiles, NewDoor(50_000, 100, 20_000).limit)
 }
 
 func TestWaiterThatGivesUpTakesNothing(t *testing.T) {
@@ -70,7 +118,7 @@ func TestWaiterThatGivesUpTakesNothing(t *testing.T) {
 		cancel()
 		require.ErrorIs(t, budget.Take(ctx, &waiter, 5), context.Canceled)
 		require.False(t, budget.Contended())
-		budget.Release(&holder)
+		holder.Release()
 		require.Zero(t, budget.used)
 	})
 }

@@ -62,6 +62,8 @@ type Group struct {
 	// wait in JoinGroup.
 	supporters map[string]int
 	joined     int
+	// memberBytes is the members' sizes, and assignedBytes that of the last assignments.
+	memberBytes, assignedBytes int
 
 	// deadline ends the wait for joins, or for syncs. It is zero if there is none.
 	deadline time.Time
@@ -138,10 +140,11 @@ func (g *Group) add(m *member) {
 	if g.members[m.id] = m; m.instanceID != nil {
 		g.static[*m.instanceID] = m
 	}
-	g.countSupport(m, +1)
+	g.count(m, +1)
 }
 
-func (g *Group) countSupport(m *member, change int) {
+func (g *Group) count(m *member, change int) {
+	g.memberBytes += change * m.size()
 	for _, protocol := range m.protocols {
 		if g.supporters[protocol.Name] += change; g.supporters[protocol.Name] == 0 {
 			delete(g.supporters, protocol.Name)
@@ -153,7 +156,7 @@ func (g *Group) countSupport(m *member, change int) {
 func (g *Group) remove(m *member, reason error, step *shard.Step) {
 	g.rejectJoin(m, reason, step)
 	m.rejectSync(reason, step)
-	g.countSupport(m, -1)
+	g.count(m, -1)
 	if delete(g.members, m.id); m.instanceID != nil {
 		delete(g.static, *m.instanceID)
 	}

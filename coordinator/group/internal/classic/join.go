@@ -28,7 +28,7 @@ type Joiner = shard.Caller[*kmsg.JoinGroupResponse]
 // Join answers or parks a JoinGroup. If it returns an error, it has done neither,
 // and nothing has changed.
 func (g *Group) Join(request *kmsg.JoinGroupRequest, client shard.Client, caller *Joiner, step *shard.Step) error {
-	if err := g.admit(request); err != nil {
+	if err := g.admit(request, client, step); err != nil {
 		return err
 	}
 	_, pending := g.pending[request.MemberID]
@@ -59,7 +59,7 @@ func (g *Group) Join(request *kmsg.JoinGroupRequest, client shard.Client, caller
 
 func (g *Group) memberID(prefix string) string { return fmt.Sprintf("%.255s-%s", prefix, g.newID()) }
 
-func (g *Group) admit(request *kmsg.JoinGroupRequest) error {
+func (g *Group) admit(request *kmsg.JoinGroupRequest, client shard.Client, step *shard.Step) error {
 	if timeout := millis(request.SessionTimeoutMillis); timeout < g.settings.MinSessionTimeout || timeout > g.settings.MaxSessionTimeout {
 		return refusal.New(kerr.InvalidSessionTimeout, "session.timeout.ms is %v, outside group.min.session.timeout.ms (%v) and group.max.session.timeout.ms (%v)",
 			timeout, g.settings.MinSessionTimeout, g.settings.MaxSessionTimeout)
@@ -87,7 +87,7 @@ func (g *Group) admit(request *kmsg.JoinGroupRequest) error {
 	case !slices.ContainsFunc(request.Protocols, shared):
 		return refusal.New(kerr.InconsistentGroupProtocol, "the member offers no protocol, such as an assignor, that all the others know")
 	}
-	return nil
+	return g.checkRoom(known, request, client, step)
 }
 
 // reserveID makes a client come back with an id before it counts as a member, so
@@ -168,9 +168,9 @@ func (g *Group) park(m *member, request *kmsg.JoinGroupRequest, caller *Joiner, 
 	g.rejectJoin(m, errRebalancing, step) // The client has given up on that one.
 	m.joining = caller
 	g.joined++
-	g.countSupport(m, -1)
+	g.count(m, -1)
 	m.protocols = distinct(request.Protocols)
-	g.countSupport(m, +1)
+	g.count(m, +1)
 	m.sessionTimeout, m.rebalanceTimeout = millis(request.SessionTimeoutMillis), millis(request.RebalanceTimeoutMillis)
 	if request.Version == 0 {
 		m.rebalanceTimeout = m.sessionTimeout

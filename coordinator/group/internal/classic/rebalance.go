@@ -71,7 +71,7 @@ func (g *Group) completeJoin(step *shard.Step) {
 	members := g.ordered()
 	if len(members) == 0 {
 		g.generation, g.protocol, g.leader, g.deadline = g.generation+1, nil, "", time.Time{}
-		g.members, g.static, g.supporters = nil, nil, nil
+		g.members, g.static, g.supporters, g.assignedBytes = nil, nil, nil, 0
 		g.enter(Empty, step)
 		g.store(step)
 		step.Decide("group-empty", "its last member has gone", "generation %d has no members", g.generation)

@@ -68,6 +68,7 @@ func (g *Group) Replay(stored []byte) error {
 	g.stateSince = time.UnixMilli(value.CurrentStateTimestamp)
 	for _, m := range value.Members {
 		g.state, g.protocol, g.leader = Stable, value.Protocol, *value.Leader
+		g.assignedBytes += len(m.Assignment)
 		g.add(&member{
 			id: m.MemberID, instanceID: m.InstanceID, client: shard.Client{ID: m.ClientID, Host: m.ClientHost},
 			sessionTimeout: millis(m.SessionTimeoutMillis), rebalanceTimeout: millis(m.RebalanceTimeoutMillis),

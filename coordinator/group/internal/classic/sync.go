@@ -23,6 +23,15 @@ func (g *Group) Sync(request *kmsg.SyncGroupRequest, caller *Syncer, step *shard
 		return refusal.New(kerr.InconsistentGroupProtocol, "the member names a protocol that the generation did not choose")
 	case g.state == PreparingRebalance:
 		return errRebalancing
+	case g.state != Stable && m.id == g.leader:
+		size := 0
+		for _, assigned := range request.GroupAssignment {
+			size += len(assigned.MemberAssignment)
+		}
+		if err := step.CheckGrowth(size - g.assignedBytes); err != nil {
+			return err
+		}
+		g.assignedBytes = size
 	}
 	m.rejectSync(errRebalancing, step) // The client has given up on that one.
 	m.syncing, m.owesSync = caller, false

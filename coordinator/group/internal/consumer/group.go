@@ -60,7 +60,9 @@ type Group struct {
 	unsettled int
 	// byName and byPattern count the subscribers.
 	byName, byPattern tally
-	patterns          map[string]*pattern
+	patterns          map[string]*matcher
+	// These are the sizes of the members' profiles, and of patterns.
+	profileBytes, patternBytes int
 }
 
 type member struct {
@@ -153,7 +155,7 @@ func (g *Group) settled(m *member) bool { return m.state == stable && m.epoch ==
 // reindex works out all that follows from the members.
 func (g *Group) reindex() {
 	g.static, g.owners, g.unsettled = map[string]*member{}, map[catalog.PartitionID]*member{}, 0
-	g.byName, g.byPattern = tally{}, tally{}
+	g.byName, g.byPattern, g.profileBytes = tally{}, tally{}, 0
 	for _, m := range g.members {
 		g.index(m)
 	}
@@ -189,6 +191,7 @@ func (g *Group) count(m *member, change int) {
 	if !g.settled(m) {
 		g.unsettled += change
 	}
+	g.profileBytes += change * (len(m.id) + m.size())
 	g.byName.add(change, m.topics...)
 	g.byPattern.add(change, m.pattern)
 }

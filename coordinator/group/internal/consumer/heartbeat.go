@@ -59,7 +59,7 @@ func (g *Group) Heartbeat(request *Request, client shard.Client, step *shard.Ste
 		return g.leave(request, step)
 	}
 	owned := ownedBy(request)
-	if err := g.checkPattern(request.SubscribedTopicRegex); err != nil {
+	if err := g.checkRoom(request, client, step); err != nil {
 		return nil, err
 	}
 	var (

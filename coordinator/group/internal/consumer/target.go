@@ -5,15 +5,12 @@ import (
 	"encoding/binary"
 	"hash/fnv"
 	"maps"
-	"regexp"
 	"slices"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-
 	"github.com/troupe/troupe/coordinator/group/internal/assignor"
+	"github.com/troupe/troupe/coordinator/pattern"
 	"github.com/troupe/troupe/coordinator/shard"
 	"github.com/troupe/troupe/partitions/catalog"
-	"github.com/troupe/troupe/partitions/refusal"
 )
 
 // review starts a new epoch if there is a cause, or if the topics have changed,
@@ -68,7 +65,12 @@ func (g *Group) Subscriptions(c *catalog.Catalog) (topics map[string]bool, known
 	for name := range g.byName {
 		topics[name] = true
 	}
-	maps.DeleteFunc(g.patterns, func(text string, _ *pattern) bool { return g.byPattern[text] == 0 })
+	for text, unused := range g.patterns {
+		if g.byPattern[text] == 0 {
+			g.patternBytes -= unused.Size
+			delete(g.patterns, text)
+		}
+	}
 	for text := range g.byPattern {
 		for _, name := range g.matches(text, c) {
 			topics[name] = true
@@ -102,28 +104,23 @@ func (g *Group) topicsOf(m *member, c *catalog.Catalog) (topics []*catalog.Topic
 	return topics
 }
 
-// pattern is a regular expression, and the topics that it matched in one catalog.
-type pattern struct {
-	compiled *regexp.Regexp
-	version  catalog.Version
-	matched  []string
+// matcher is a pattern, and the topics that it matched in one catalog.
+type matcher struct {
+	*pattern.Pattern
+	version catalog.Version
+	matched []string
 }
 
-// compile takes RE2, as Kafka does. A name must match as a whole.
-func compile(text string) (*pattern, error) {
-	compiled, err := regexp.Compile(text)
+// checkPattern returns the size of a pattern that is new to the group.
+func (g *Group) checkPattern(text *string) (size int, err error) {
+	if orEmpty(text) == "" || g.patterns[*text] != nil {
+		return 0, nil
+	}
+	compiled, err := pattern.Compile(*text)
 	if err != nil {
-		return nil, refusal.New(kerr.InvalidRegularExpression, "the subscription is no RE2 pattern: %v", err)
+		return 0, err
 	}
-	compiled.Longest()
-	return &pattern{compiled: compiled}, nil
-}
-
-func (g *Group) checkPattern(text *string) (err error) {
-	if orEmpty(text) != "" && g.patterns[*text] == nil {
-		_, err = compile(*text)
-	}
-	return err
+	return compiled.Size, nil
 }
 
 func (g *Group) matches(text string, c *catalog.Catalog) []string {
@@ -132,19 +129,21 @@ func (g *Group) matches(text string, c *catalog.Catalog) []string {
 	}
 	p := g.patterns[text]
 	if p == nil {
-		var err error
-		if p, err = compile(text); err != nil {
+		compiled, err := pattern.CompileStored(text)
+		if err != nil {
 			panic(err) // It was checked when its member brought it.
 		}
 		if g.patterns == nil {
-			g.patterns = map[string]*pattern{}
+			g.patterns = map[string]*matcher{}
 		}
+		p = &matcher{Pattern: compiled}
 		g.patterns[text] = p
+		g.patternBytes += p.Size
 	}
 	if p.version != c.Version {
 		p.version, p.matched = c.Version, nil
 		for topic := range c.UnorderedTopics() {
-			if p.compiled.FindString(topic.Name) == topic.Name {
+			if p.Matches(topic.Name) {
 				p.matched = append(p.matched, topic.Name)
 			}
 		}
