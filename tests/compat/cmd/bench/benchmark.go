@@ -22,6 +22,7 @@ func benchmarks(floodBytes int64) []benchmark {
 		failoverBenchmark(),
 		groupMemoryBenchmark(),
 		loadTimeBenchmark(),
+		greedyBenchmark(),
 	}
 }
 
