@@ -88,7 +88,7 @@ func (c *client) rest() { c.sleep(c.Between(0, c.plan.pace)) }
 
 // backOff follows a failure, and asks some broker for its metadata.
 func (c *client) backOff() {
-	c.sleep(c.Between(time.Millisecond, 40*time.Millisecond))
+	c.sleep(c.Between(time.Millisecond, c.plan.pace/2))
 	if m := pick(c.Scheduler, c.machines...); m.serving() {
 		if told := m.run.core.Replicas.Served().Current(); told.Version > c.metadata.Version {
 			c.metadata = told
@@ -117,6 +117,7 @@ func (c *client) coordinator(topic, key string) *catalog.Partition {
 // answer is the outcome of a request.
 type answer[T any] struct {
 	to     catalog.BrokerID
+	run    *run
 	come   bool
 	result T
 	err    error
@@ -132,6 +133,7 @@ func send[T any](c *client, to catalog.BrokerID, handle handler[T]) *answer[T] {
 		return a
 	}
 	run := c.machine(to).run
+	a.run = run
 	if known := c.connections[to]; known == nil || known.run != run {
 		c.connections[to] = &connection{run: run}
 	}
@@ -158,7 +160,7 @@ func send[T any](c *client, to catalog.BrokerID, handle handler[T]) *answer[T] {
 
 // wait gives up the connection, as a real client would, if the answer does not come in time.
 func (a *answer[T]) wait(c *client) (T, error) {
-	c.await(pick(c.Scheduler, 100*time.Millisecond, 500*time.Millisecond), func() bool { return a.come })
+	c.await(pick(c.Scheduler, 100*time.Millisecond, 500*time.Millisecond), func() bool { return a.come || a.run.process.Dead() })
 	if !a.come {
 		c.abandoned = true
 		delete(c.connections, a.to)

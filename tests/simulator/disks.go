@@ -20,5 +20,5 @@ func (t target) failDisk() string {
 		}
 		return nil
 	}
-	return fmt.Sprintf("fails %v with chance %v, for %v", operations, chance, t.lasting(func() { t.failing = nil }))
+	return fmt.Sprintf("fails %v with chance %v, %v", operations, chance, t.lasting(func() { t.failing = nil }))
 }

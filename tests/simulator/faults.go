@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/troupe/troupe/coordinator/controller"
@@ -16,8 +17,8 @@ import (
 // fault is one kind of thing that goes wrong.
 type fault struct {
 	name string
-	// share is the chance that a plan has it.
-	share float64
+	// share is the chance that a plan has it, and churnShare that a plan of churn does.
+	share, churnShare float64
 	// strike returns what it did, or "" if it could do nothing just then.
 	strike func(target) string
 }
@@ -30,21 +31,21 @@ type target struct {
 }
 
 var faults = []*fault{
-	{"crash", 0.6, target.crash},
-	{"clean stop", 0.3, target.cleanStop},
-	{"pause", 0.3, target.pause},
-	{"power loss", 0.4, target.powerLoss},
-	{"blackout", 0.5, target.blackout},
-	{"lost disk", 0.3, target.loseDisk},
-	{"link cut one way", 0.25, func(t target) string { return t.cut(false, t.somePeer()) }},
-	{"link cut both ways", 0.25, func(t target) string { return t.cut(true, t.somePeer()) }},
-	{"isolation", 0.25, func(t target) string { return t.cut(true, t.peers()...) }},
-	{"stalled replication", 0.7, target.stallReplication},
-	{"stalled coordination", 0.3, target.stallCoordination},
-	{"actor crash", 0.3, target.crashActor},
-	{"step down", 0.5, target.stepDown},
-	{"setting changed", 0.3, target.changeSetting},
-	{"failing disk", 0.1, target.failDisk},
+	{"crash", 0.6, 0.9, target.crash},
+	{"clean stop", 0.3, 0.1, target.cleanStop},
+	{"pause", 0.3, 0.1, target.pause},
+	{"power loss", 0.4, 0.3, target.powerLoss},
+	{"blackout", 0.5, 0.3, target.blackout},
+	{"lost disk", 0.3, 0.2, target.loseDisk},
+	{"link cut one way", 0.25, 0, func(t target) string { return t.cut(false, t.somePeer()) }},
+	{"link cut both ways", 0.25, 0, func(t target) string { return t.cut(true, t.somePeer()) }},
+	{"isolation", 0.25, 0.1, func(t target) string { return t.cut(true, t.peers()...) }},
+	{"stalled replication", 0.7, 0.6, target.stallReplication},
+	{"stalled coordination", 0.3, 0, target.stallCoordination},
+	{"actor crash", 0.3, 0, target.crashActor},
+	{"step down", 0.5, 0.6, target.stepDown},
+	{"setting changed", 0.3, 0.2, target.changeSetting},
+	{"failing disk", 0.1, 0, target.failDisk},
 }
 
 // Kinds lists all that a long run must have counted at least once.
@@ -71,14 +72,13 @@ func (w *world) scheduleFault() {
 	})
 }
 
-// considerAmbush aims a fault at a partition in the moments after a decision about it,
-// which is when the rules have most to get right.
-func (w *world) considerAmbush(topic, index string) {
-	number, err := strconv.Atoi(index)
-	if known := w.newest.TopicNamed(topic); err == nil && known != nil && !w.calm && w.Elapsed() >= w.nextAmbush && w.Chance(w.plan.ambush) {
+// considerAmbush aims a fault at a partition in the moments after a decision about it, or
+// after the first commit of an epoch. That is when the rules have most to get right.
+func (w *world) considerAmbush(id catalog.PartitionID) {
+	if !w.calm && w.Elapsed() >= w.nextAmbush && w.Chance(w.plan.ambush) {
 		delay := w.Between(0, pick(w.Scheduler, time.Millisecond, 5*time.Millisecond, 50*time.Millisecond))
 		w.nextAmbush = w.Elapsed() + delay
-		w.After(delay, func() { w.strike(known.Partitions[number].ID) })
+		w.After(delay, func() { w.strike(id) })
 	}
 }
 
@@ -89,9 +89,9 @@ func (w *world) strike(id catalog.PartitionID) {
 	partition := w.newest.Partition(id)
 	victim := pick(w.Scheduler, partition.Replicas...)
 	switch draw := w.Float64(); {
-	case draw < 0.5 && partition.Leader != catalog.NoBroker:
+	case draw < w.plan.regicide && partition.Leader != catalog.NoBroker:
 		victim = partition.Leader
-	case draw > 0.85:
+	case draw > 0.9:
 		victim = pick(w.Scheduler, w.machines...).id
 	}
 	f := pick(w.Scheduler, w.plan.faults...)
@@ -118,11 +118,19 @@ func (w *world) heal() {
 	}
 }
 
-// lasting draws how long a fault lasts, and has it mended then.
-func (w *world) lasting(mend func()) time.Duration {
-	duration := w.Between(0, pick(w.Scheduler, 20*time.Millisecond, 300*time.Millisecond, 1500*time.Millisecond))
-	w.After(duration, mend)
-	return duration.Round(time.Millisecond)
+// lasting has a fault mended in due course, and says when.
+func (w *world) lasting(mend func()) string {
+	if !w.plan.relay {
+		duration := w.Between(0, pick(w.Scheduler, w.plan.spells...))
+		w.After(duration, mend)
+		return fmt.Sprintf("for %v", duration.Round(time.Millisecond))
+	}
+	if w.mendLast != nil {
+		w.After(w.Between(0, 5*time.Millisecond), w.mendLast)
+	}
+	w.mendLast = sync.OnceFunc(mend)
+	w.After(time.Second, w.mendLast)
+	return "until the next fault"
 }
 
 func (t target) peers() (ids []catalog.BrokerID) {
@@ -157,7 +165,7 @@ func (t target) crash() string { return t.end(t.killNow) }
 
 func (t target) killNow() string {
 	t.kill()
-	return fmt.Sprintf("is killed, for %v", t.lasting(t.start))
+	return fmt.Sprintf("is killed, %v", t.lasting(t.start))
 }
 
 func (t target) cleanStop() string {
@@ -165,7 +173,7 @@ func (t target) cleanStop() string {
 		return ""
 	}
 	t.run.leaving = true
-	t.run.stop(func() { t.note("", "%v has stopped, for %v", t.id, t.lasting(t.start)) })
+	t.run.stop(func() { t.note("", "%v has stopped, %v", t.id, t.lasting(t.start)) })
 	return "begins to stop"
 }
 
@@ -175,7 +183,7 @@ func (t target) pause() string {
 	}
 	process := t.run.process
 	t.network.change(func() { process.Pause(true) })
-	return fmt.Sprintf("for %v", t.lasting(func() { t.network.change(func() { process.Pause(false) }) }))
+	return t.lasting(func() { t.network.change(func() { process.Pause(false) }) })
 }
 
 func (t target) powerLoss() string {
@@ -190,7 +198,7 @@ func (t target) powerLoss() string {
 			t.noteLoss(false)
 		}
 		t.losePower()
-		return fmt.Sprintf("loses power, for %v", t.lasting(t.start))
+		return fmt.Sprintf("loses power, %v", t.lasting(t.start))
 	})
 }
 
@@ -213,7 +221,7 @@ func (t target) loseDisk() string {
 	t.noteLoss(false)
 	t.kill()
 	t.disk = disktest.NewMemory()
-	return fmt.Sprintf("gets an empty disk, in %v", t.lasting(t.start))
+	return fmt.Sprintf("is away %v, and gets an empty disk", t.lasting(t.start))
 }
 
 func (t target) cut(bothWays bool, peers ...catalog.BrokerID) string {
@@ -236,11 +244,11 @@ func (t target) cut(bothWays bool, peers ...catalog.BrokerID) string {
 	}
 	change(+1)
 	way := map[bool]string{true: "to", false: "from"}[outward || bothWays]
-	return fmt.Sprintf("%s %s, for %v", way, catalog.FormatBrokers(peers), t.lasting(func() { change(-1) }))
+	return fmt.Sprintf("%s %s, %v", way, catalog.FormatBrokers(peers), t.lasting(func() { change(-1) }))
 }
 
 func (t target) stallReplication() string {
-	return t.stall(pick(t.Scheduler, []string{"push"}, []string{"push"}, []string{"ack"}, []string{"greeting", "diverged"}, []string{"push", "ack", "greeting"}))
+	return t.stall(pick(t.Scheduler, []string{"push"}, []string{"records"}, []string{"records"}, []string{"ack"}, []string{"greeting", "diverged"}, []string{"push", "ack", "greeting"}))
 }
 
 func (t target) stallCoordination() string {
@@ -265,9 +273,9 @@ func (t target) stall(kinds []string) string {
 		}
 	})
 	if f.delay > 0 {
-		return fmt.Sprintf("and %s get each other's %v %v late, for %v", catalog.FormatBrokers(peers), kinds, f.delay.Round(time.Millisecond), duration)
+		return fmt.Sprintf("and %s get each other's %v %v late, %v", catalog.FormatBrokers(peers), kinds, f.delay.Round(time.Millisecond), duration)
 	}
-	return fmt.Sprintf("and %s lose each other's %v, for %v", catalog.FormatBrokers(peers), kinds, duration)
+	return fmt.Sprintf("and %s lose each other's %v, %v", catalog.FormatBrokers(peers), kinds, duration)
 }
 
 func (t target) crashActor() string {

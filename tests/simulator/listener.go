@@ -3,7 +3,10 @@ package simulator
 import (
 	"context"
 	"log/slog"
+	"strconv"
 	"strings"
+
+	"github.com/troupe/troupe/tests/checker"
 )
 
 // listener is a broker's log. It counts the decisions, and fails the run for what no
@@ -47,7 +50,12 @@ func (l *listener) Handle(_ context.Context, record slog.Record) error {
 	case (kind == "restart" || kind == "stop") && !asked && !l.troubled:
 		l.fail("%v: %s: %s", l.id, record.Message, cause)
 	case kind == "election" || kind == "isr" || kind == "truncation" || kind == "commit-rule" || kind == "reset":
-		l.considerAmbush(labels["topic"], labels["partition"])
+		if index, err := strconv.Atoi(labels["partition"]); err == nil && !l.calm {
+			if kind == "election" {
+				l.rush(checker.Partition{Topic: labels["topic"], Index: int32(index)})
+			}
+			l.considerAmbush(l.newest.TopicNamed(labels["topic"]).Partitions[index].ID)
+		}
 	}
 	return nil
 }

@@ -188,6 +188,11 @@ func (m *machine) kill() {
 	m.disk.SetFault(nil)
 	m.disk.EndProcess()
 	m.network.change(func() { m.run = nil })
+	for _, c := range m.clients {
+		if c.connections[m.id] != nil {
+			m.After(m.network.latency(), c.wake)
+		}
+	}
 	for _, peer := range m.machines {
 		if watcher := peer.run; watcher != nil && watcher.core != nil {
 			watcher.process.AfterFunc(m.Between(time.Millisecond, 20*time.Millisecond), func() {

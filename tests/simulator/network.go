@@ -12,7 +12,12 @@ import (
 )
 
 // weather is the chance that any one message is lost, comes twice, or comes late.
-type weather struct{ loss, repeats, delays float64 }
+type weather struct {
+	loss, repeats, delays float64
+	// recordLoss takes only the pushes that carry records, so that logs drift apart
+	// while their brokers go on talking.
+	recordLoss float64
+}
 
 // link is the way from one broker to another.
 type link struct {
@@ -25,7 +30,7 @@ type link struct {
 }
 
 type filter struct {
-	kinds []string
+	kinds []string // A push that carries records is also of the kind "records".
 	// delay is 0 for a filter that loses its messages.
 	delay time.Duration
 }
@@ -77,12 +82,13 @@ func (n *network) carry(from, to catalog.BrokerID, message bus.Message, body []b
 	}
 	link.free = max(link.free, n.Elapsed()+n.latency())
 	delay, lost := link.free-n.Elapsed(), link.cuts > 0
+	records := kind == "push" && len(body) > 0
 	for _, f := range link.filters {
-		if slices.Contains(f.kinds, kind) {
+		if slices.Contains(f.kinds, kind) || records && slices.Contains(f.kinds, "records") {
 			delay, lost = delay+f.delay, lost || f.delay == 0
 		}
 	}
-	if lost || n.Chance(n.weather.loss) {
+	if lost || n.Chance(n.weather.loss) || records && n.Chance(n.weather.recordLoss) {
 		n.count("messages lost")
 		tell(" (lost)")
 		return
@@ -180,6 +186,11 @@ func (n *node) Send(to bus.NodeID, message bus.Message) { n.SendBytes(to, "", me
 func (n *node) SendBytes(to bus.NodeID, _ bus.Stream, message bus.Message, body []byte) {
 	if ack, ok := message.(*replica.Ack); ok {
 		n.stored[ack.Partition] = ack.End
+	}
+	if push, ok := message.(*replica.Push); ok && push.HighWatermark >= push.EpochStart && push.LeaderEpoch > n.established[push.Partition] {
+		n.established[push.Partition] = push.LeaderEpoch
+		n.peek(push.Partition, push.HighWatermark)
+		n.considerAmbush(push.Partition)
 	}
 	if _, known := n.contacts[to]; (known || to == n.id) && n.joined && !n.process.Dead() {
 		n.network.carry(n.id, to, message, body)

@@ -41,7 +41,11 @@ type plan struct {
 	settings map[string]string
 	topics   []topicPlan
 
-	commits, transactions, pipeline bool
+	// churn gives up the variety for one topic whose leaders keep changing while their
+	// logs differ. The faults of replication that take several epochs to show need that.
+	churn bool
+
+	plain, commits, transactions, pipeline bool
 	// pace is the most that a client rests between two requests.
 	pace time.Duration
 
@@ -51,6 +55,13 @@ type plan struct {
 	// faultGap is the most time between two faults, and ambush the chance that a decision draws one more.
 	faultGap time.Duration
 	ambush   float64
+	// spells are the bounds from which a fault draws how long it lasts.
+	spells []time.Duration
+	// relay has each fault last until the next instead, so that a deposed leader comes
+	// back just as its successor goes.
+	relay bool
+	// regicide is the chance that a fault is aimed at a leader.
+	regicide float64
 	// sluggish is the chance that an actor is kept from its next message for some milliseconds.
 	sluggish float64
 }
@@ -72,8 +83,17 @@ func drawPlan(s *actorstest.Scheduler, rule config.CommitRule) plan {
 	if p.brokers == 5 && s.Chance(0.4) {
 		p.replicas, p.minimums = 5, pick(s, []int{3}, []int{3, 2, 4}, []int{2})
 	}
+	p.regicide, p.plain, p.churn = 0.5, s.Chance(0.6), s.Chance(0.5)
+	p.spells = []time.Duration{20 * time.Millisecond, 300 * time.Millisecond, 1500 * time.Millisecond}
+	if p.churn {
+		p.relay = s.Chance(0.5)
+		p.spells, p.faultGap = []time.Duration{30 * time.Millisecond, 150 * time.Millisecond, 500 * time.Millisecond}, min(p.faultGap, 300*time.Millisecond)
+		p.regicide, p.ambush, p.weather = pick(s, 0.6, 0.9), pick(s, 0.3, 0.5, 0.8), weather{recordLoss: pick(s, 0.3, 0.6, 0.8)}
+	}
 	for len(p.faults) < 2 {
-		p.faults = slices.DeleteFunc(slices.Clone(faults), func(f *fault) bool { return !s.Chance(f.share) })
+		p.faults = slices.DeleteFunc(slices.Clone(faults), func(f *fault) bool {
+			return !s.Chance(map[bool]float64{false: f.share, true: f.churnShare}[p.churn])
+		})
 	}
 	p.drawTopics(s)
 	p.settings = map[string]string{
@@ -104,16 +124,19 @@ func (p *plan) drawTopics(s *actorstest.Scheduler) {
 		p.topics = append(p.topics, topicPlan{name, partitions, all, excuses})
 	}
 	add(events, pick[int32](s, 1, 2), checker.Topic{}, nil)
-	if s.Chance(0.2) {
+	if p.churn {
+		return
+	}
+	if s.Chance(0.3) {
 		add(recent, 1, checker.Topic{Expires: true}, map[string]string{"internal.segment.bytes": "600", "retention.bytes": pick(s, "-1", "1500")})
 	}
-	if s.Chance(0.25) {
+	if s.Chance(0.35) {
 		add(table, 1, checker.Topic{Compacted: true}, nil)
 	}
-	if s.Chance(0.1) {
+	if s.Chance(0.15) {
 		add(reckless, 1, checker.Topic{Lossy: true}, map[string]string{"unclean.leader.election.enable": "true", "min.insync.replicas": pick(s, "1", "2")})
 	}
-	p.commits, p.transactions, p.pipeline = s.Chance(0.2), s.Chance(0.25), s.Chance(0.2)
+	p.commits, p.transactions, p.pipeline = s.Chance(0.3), s.Chance(0.45), s.Chance(0.35)
 	if p.transactions {
 		add(ledger, 2, checker.Topic{}, nil)
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/troupe/troupe/coordinator/group"
 	"github.com/troupe/troupe/coordinator/transaction"
 	"github.com/troupe/troupe/internal/broker"
+	"github.com/troupe/troupe/partitions/batch"
 	"github.com/troupe/troupe/partitions/catalog"
 	"github.com/troupe/troupe/tests/checker"
 )
@@ -51,7 +52,9 @@ func (w *world) startWorkload() {
 			}
 		}
 	}
-	w.spawn("plain", func(c *client) { c.producePlainly(events) })
+	if w.plan.plain {
+		w.spawn("plain", func(c *client) { c.producePlainly(events) })
+	}
 	if w.plan.has(recent) {
 		w.spawn("janitor", func(c *client) { c.deleteRecords(checker.Partition{Topic: recent}) })
 	}
@@ -72,5 +75,30 @@ func (w *world) startWorkload() {
 		for i := range 2 {
 			w.spawn(fmt.Sprintf("worker%d", i), func(c *client) { newWorker(c, classic).work() })
 		}
+	}
+}
+
+// rush has a new leader written to in its first moments. The other
+// clients would seldom find it before a short epoch is over.
+func (w *world) rush(where checker.Partition) {
+	if where.Topic != events {
+		return
+	}
+	w.rushes++
+	w.spawn(fmt.Sprintf("rush%d", w.rushes), func(c *client) {
+		c.sleep(c.Between(0, 2*time.Millisecond))
+		c.metadata = c.newest
+		if c.Chance(0.6) {
+			c.dispatch(c.pack(checker.Write{Partition: where}, 1))
+		}
+	})
+}
+
+// peek reads the last records that a leader has just found to be committed, before it can be deposed.
+func (w *world) peek(id catalog.PartitionID, watermark batch.Offset) {
+	if topic := w.newest.Topic(id.Topic).Name; !w.calm && !isInternal(topic) && watermark > 0 {
+		w.spawn("a prompt reader", func(c *client) {
+			_, _ = c.read(checker.Partition{Topic: topic, Index: id.Index}, checker.Offset(watermark-1), checker.ReadUncommitted)
+		})
 	}
 }

@@ -68,8 +68,11 @@ type world struct {
 	drawn   map[batch.ProducerID]bool
 	// calm is set before the faults begin, and after they have stopped.
 	calm       bool
+	mendLast   func()
 	nextAmbush time.Duration
-	steps      int
+	// established is the latest epoch of each partition whose start is known to be committed.
+	established   map[catalog.PartitionID]batch.LeaderEpoch
+	rushes, steps int
 }
 
 // Run plays one seed. Raft draws its timeouts from crypto/rand, which has one source
@@ -79,6 +82,7 @@ func Run(t *testing.T, seed Seed, tell bool) Result {
 	w := &world{
 		Scheduler: actorstest.NewScheduler(seed.Number, time.UnixMilli(1_800_000_000_000)), newest: catalog.Empty(), calm: true,
 		stamped: map[batch.Timestamp]checker.Name{}, drawn: map[batch.ProducerID]bool{},
+		established: map[catalog.PartitionID]batch.LeaderEpoch{},
 	}
 	w.journal, w.plan = newJournal(w.Scheduler, tell), drawPlan(w.Scheduler, seed.Rule)
 	w.network, w.history = newNetwork(w), w.plan.newHistory()
