@@ -131,7 +131,8 @@ func (e *enlistments) due(now time.Time) (requests []*transaction.EnlistRequest)
 			e.questions[e.lastTicket] = last
 		}
 		last.about = append(last.about, next)
-		last.request.Enlistment.Partitions = append(last.request.Enlistment.Partitions, next.partition)
+		asked := &last.request.Enlistment
+		asked.Partitions, asked.LeaderEpochs = append(asked.Partitions, next.partition), append(asked.LeaderEpochs, next.leaderEpoch)
 	}
 	e.unasked = nil
 	for _, ticket := range slices.Sorted(maps.Keys(e.questions)) {

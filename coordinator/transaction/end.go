@@ -31,6 +31,8 @@ type Ending struct {
 	Marker batch.Marker
 	// Partitions has no repeats.
 	Partitions []catalog.PartitionID
+	// catalog is that of the step, so no later enlistment can be judged by an older one.
+	catalog *catalog.Catalog
 }
 
 func (t *Transaction) end(call *End, step *shard.Step) error {
@@ -97,7 +99,10 @@ func (t *Transaction) decide(state State, step *shard.Step) {
 
 // drive sends the markers that are missing, once the decision is committed.
 func (t *Transaction) drive(step *shard.Step) {
-	ending := Ending{ID: t.id, Serial: t.serial, Marker: batch.Marker{Producer: t.producer, Commit: t.state == prepareCommit, CoordinatorEpoch: step.Epoch}}
+	ending := Ending{
+		ID: t.id, Serial: t.serial, catalog: step.Catalog,
+		Marker: batch.Marker{Producer: t.producer, Commit: t.state == prepareCommit, CoordinatorEpoch: step.Epoch},
+	}
 	for _, where := range t.places() {
 		if topic := step.Catalog.TopicNamed(where.topic); topic != nil && topic.Partition(where.index) != nil {
 			ending.Partitions = append(ending.Partitions, catalog.PartitionID{Topic: topic.ID, Index: where.index})

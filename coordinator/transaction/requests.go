@@ -69,6 +69,8 @@ type Enlistment struct {
 	Producer   batch.Producer        `cbor:"1,keyasint"`
 	Partitions []catalog.PartitionID `cbor:"2,keyasint"`
 	Manner     Manner                `cbor:"3,keyasint"`
+	// LeaderEpochs, if a session asks, has the one in which it would write to each partition.
+	LeaderEpochs []batch.LeaderEpoch `cbor:"4,keyasint,omitempty"`
 }
 
 // Manner is how partitions come to be enlisted.

@@ -86,16 +86,17 @@ func (s *Service) enlist(request *EnlistRequest, delivery *bus.Delivery) {
 }
 
 func (s *Service) sendMarkers(ending Ending) {
-	byLeader := ending.Address(s.Replicas.Served().Current())
+	byLeader := ending.address()
 	for _, leader := range slices.Sorted(maps.Keys(byLeader)) {
 		s.Node.Send(leader, byLeader[leader])
 	}
 }
 
-// Address sorts markers by the brokers that lead their partitions. It returns none
+// address sorts markers by the brokers that lead their partitions. It returns none
 // if the catalog has deposed the coordinator, whose successor may have moved on to
 // a later transaction before those leaders took over.
-func (e Ending) Address(c *catalog.Catalog) map[catalog.BrokerID]*Markers {
+func (e Ending) address() map[catalog.BrokerID]*Markers {
+	c := e.catalog
 	topic := c.TopicNamed(Topic)
 	if topic == nil || shard.PartitionFor(topic, e.ID).LeaderEpoch != e.Marker.CoordinatorEpoch {
 		return nil

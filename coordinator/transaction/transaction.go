@@ -195,11 +195,16 @@ func (t *Transaction) enlist(call *Enlist, step *shard.Step) error {
 		return err
 	}
 	added := map[catalog.PartitionID]place{}
-	for _, id := range call.In.Partitions {
+	for i, id := range call.In.Partitions {
 		// Markers go to the partitions that our catalog knows, so it must know this one.
 		topic := step.Catalog.Topic(id.Topic)
 		if topic == nil || topic.Partition(id.Index) == nil {
 			return refusal.New(kerr.CoordinatorLoadInProgress, "the coordinator does not know partition %d of topic %v", id.Index, id.Topic)
+		}
+		// The last transaction's marker may be on its way to that leader's successor,
+		// which would know nothing of this one, and end it.
+		if epoch := topic.Partition(id.Index).LeaderEpoch; i < len(call.In.LeaderEpochs) && call.In.LeaderEpochs[i] < epoch {
+			return refusal.New(kerr.FencedLeaderEpoch, "partition %d of %s is now in leader epoch %d", id.Index, topic.Name, epoch)
 		}
 		if where := (place{topic.Name, id.Index}); !t.partitions[where] {
 			added[id] = where

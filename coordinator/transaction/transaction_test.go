@@ -252,3 +252,16 @@ func TestUnusedIDExpires(t *testing.T) {
 	require.ErrorIs(t, s.enlist(producer, Implied), kerr.InvalidProducerIDMapping)
 	require.NotEqual(t, producer.ID, s.init(producer).must(t).ID)
 }
+
+func TestDeposedLeaderCannotBeginATransactionThatALateMarkerWouldEnd(t *testing.T) {
+	s := newStage(t)
+	draft := s.catalog.Edit()
+	draft.PutPartition(catalog.Partition{ID: orders, LeaderEpoch: 8})
+	s.catalog = draft.Catalog
+	producer := s.init(batch.NoProducer).must(t)
+	require.NoError(t, s.enlist(producer, Announced))
+	for epoch, want := range map[batch.LeaderEpoch]error{7: kerr.FencedLeaderEpoch, 8: nil} {
+		asked := Enlistment{Producer: producer, Partitions: []catalog.PartitionID{orders}, Manner: Verified, LeaderEpochs: []batch.LeaderEpoch{epoch}}
+		require.ErrorIs(t, call[Serial](s, asked).err, want)
+	}
+}
