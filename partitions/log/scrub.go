@@ -76,7 +76,10 @@ func (l *Log) NextStep(j *Scrub, stepBytes int64, now time.Time) {
 // Run does a step.
 func (j *Scrub) Run() {
 	if j.segment != nil {
-		if j.err = j.checkBatches(); j.err != nil || j.at.offset < min(j.end.offset, j.until) {
+		if j.err = j.checkBatches(); errors.Is(j.err, syscall.EIO) {
+			j.err = j.checkBatches() // One failure may be the cable's, and is not worth a copy of the log.
+		}
+		if j.err != nil || j.at.offset < min(j.end.offset, j.until) {
 			return
 		}
 	}
@@ -104,7 +107,7 @@ func (j *Scrub) checkBatches() error {
 	}
 	from := j.at.position
 	j.at, err = j.check(j.at, from+j.stepBytes)
-	j.read = j.at.position - from
+	j.read += j.at.position - from
 	return err
 }
 

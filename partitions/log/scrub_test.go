@@ -1,6 +1,7 @@
 package log
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -161,15 +162,19 @@ func TestScrubTakesNoChangeOfTheLogForDamage(t *testing.T) {
 	}
 }
 
-func TestUnreadableSegmentIsCutOffOnceItIsNoticed(t *testing.T) {
+func TestSegmentThatStaysUnreadableIsCutOffOnceItIsNoticed(t *testing.T) {
 	h := threeEpochs(t)
+	h.memory.FailNext(disktest.Read, logSuffix, syscall.EIO)
+	report, err := h.scrub()
+	require.NoError(t, errors.Join(err, report.Unreadable))
+
 	h.memory.SetFault(func(operation disktest.Operation, path string) error {
 		if operation == disktest.Read && path == h.path(fileName(10, logSuffix)) {
 			return syscall.EIO
 		}
 		return nil
 	})
-	report, err := h.scrub()
+	report, err = h.scrub()
 	require.NoError(t, err)
 	require.ErrorContains(t, h.NoticeDamage(report.Unreadable), "input/output error")
 	h.kill()

@@ -3,15 +3,21 @@ package faults_test
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/troupe/troupe/bus"
 	"github.com/troupe/troupe/partitions/batch"
 	"github.com/troupe/troupe/partitions/catalog"
+	"github.com/troupe/troupe/partitions/replica"
 )
 
 const quickScrub = "troupe.scrub.interval.ms=20"
@@ -72,6 +78,29 @@ func TestScrubRebuildsAnIndexAndDisturbsNobody(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, whole, rebuilt)
 	require.Zero(t, r.awaitLeader("t", 1).LeaderEpoch)
+}
+
+func TestScrubKeepsToItsRateAndWakesNoPartition(t *testing.T) {
+	const rate = 400 << 10
+	r, disks := startOnVolumes(t, 3, quickScrub, fmt.Sprint("troupe.scrub.bytes.per.second=", rate))
+	for _, topic := range []string{"a", "b", "c", "d"} {
+		r.create(topic, all)
+		r.write(topic, strings.Repeat("x", rate/10))
+	}
+	var sent atomic.Int64
+	r.running[1].Node().Drop(func(_ id, message bus.Message) bool {
+		if _, ok := message.(replica.Message); ok {
+			sent.Add(1)
+		}
+		return false
+	})
+	// The last watermarks take a moment to settle.
+	r.eventually("a whole round passes in silence", func() bool {
+		began, read, before := time.Now(), disks[1].BytesRead(), sent.Load()
+		r.eventually("the logs are read", func() bool { return disks[1].BytesRead() >= read+rate/2 })
+		require.Greater(t, time.Since(began), time.Second/4, "they were read faster than the rate allows")
+		return sent.Load() == before
+	})
 }
 
 func TestLeaderFindsOldDamageThatAFollowerWillNotStore(t *testing.T) {
