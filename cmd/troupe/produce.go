@@ -192,6 +192,9 @@ func explainDelivery(err error) error {
 		return errFenced
 	}
 	if code, ok := errors.AsType[*kerr.Error](err); ok {
+		if code.Code == kerr.KafkaStorageError.Code {
+			return fmt.Errorf("%w; a broker's disk is full or has failed, and its log says which", refused(code.Code, nil))
+		}
 		if code.Retriable {
 			return fmt.Errorf("%w; %s", refused(code.Code, nil), look)
 		}

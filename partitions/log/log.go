@@ -7,6 +7,7 @@
 // which says how much is synced and under which boot the rest was written;
 // log-bounds, which says what has been removed on purpose; log-reset, which lasts as
 // long as a Reset does; and suspect, the mark of possible loss.
+// A last copy that was damaged also has a file for each Hole.
 // Files appear when first needed, so an empty log is an empty folder.
 //
 // One goroutine owns a Log and passes in the time; only a Region and the jobs

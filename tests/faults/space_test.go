@@ -212,6 +212,24 @@ func TestAllDisksFullStillServeAllButProducers(t *testing.T) {
 	}
 }
 
+func TestCommitsCannotUseUpTheRoomThatDeletionNeeds(t *testing.T) {
+	r, disks := startOnVolumes(t, 3, "offsets.commit.timeout.ms=200")
+	large := strings.Repeat("x", reserve)
+	r.create("t", all)
+	coordinator := r.coordinateOn(all...)
+	r.write("t", large, large, large)
+	disks.leave(0, all...)
+	r.eventually("commits have filled a disk", func() bool {
+		_ = coordinator.commit(strings.Repeat("g", 500), 1) // The last ones are refused.
+		return r.logged("disk-failure", group.Topic, "no space left on device")
+	})
+	r.expect("t", large, large, large)
+	r.deleteRecords("t", 3)
+	r.write("t", "a")
+	r.awaitISR(group.Topic, all...)
+	require.NoError(t, r.coordinator().commit("billing", 7))
+}
+
 func TestProducerThatFillsEveryDiskLosesNothingAndResumes(t *testing.T) {
 	r, disks := startOnVolumes(t, 3)
 	r.create("t", all)
