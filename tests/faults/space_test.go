@@ -171,9 +171,12 @@ func TestAllDisksFullStillServeAllButProducers(t *testing.T) {
 	large := strings.Repeat("x", reserve)
 	for name, free := range map[string]int64{"below the reserve": reserve - 1, "to the last byte": 0} {
 		for remedy, apply := range map[string]func(*rig){
-			"retention":      func(r *rig) { r.alter("large", "retention.ms", "1") },
-			"DeleteRecords":  func(r *rig) { r.deleteRecords("large", 3) },
-			"topic deletion": func(r *rig) { _, _ = kadm.NewClient(r.client()).DeleteTopic(r.ctx, "large") },
+			"retention":     func(r *rig) { r.alter("large", "retention.ms", "1") },
+			"DeleteRecords": func(r *rig) { r.deleteRecords("large", 3) },
+			"topic deletion": func(r *rig) {
+				_, err := kadm.NewClient(r.client()).DeleteTopic(r.ctx, "large")
+				require.NoError(r.t, err)
+			},
 		} {
 			t.Run(name+", "+remedy, func(t *testing.T) {
 				r, disks := startOnVolumes(t, 3)
@@ -199,7 +202,10 @@ func TestAllDisksFullStillServeAllButProducers(t *testing.T) {
 				disks.leave(free, all...)
 				r.start(all...)
 				r.expect("large", large, large, large)
-				require.EqualValues(t, 7, r.coordinator().awaitCommitted("billing").offset)
+				r.eventually("the offset is read back", func() bool {
+					found, err := r.coordinator().committed("billing") // It moves while brokers learn who is full.
+					return err == nil && found.offset == 7
+				})
 
 				waiting := r.send(r.client(), "t", "b")
 				apply(r)
@@ -216,18 +222,20 @@ func TestCommitsCannotUseUpTheRoomThatDeletionNeeds(t *testing.T) {
 	r, disks := startOnVolumes(t, 3, "offsets.commit.timeout.ms=200")
 	large := strings.Repeat("x", reserve)
 	r.create("t", all)
-	coordinator := r.coordinateOn(all...)
+	lines := []*line{r.coordinateOn(all...), r.line(2), r.line(3)}
 	r.write("t", large, large, large)
 	disks.leave(0, all...)
 	r.eventually("commits have filled a disk", func() bool {
-		_ = coordinator.commit(strings.Repeat("g", 500), 1) // The last ones are refused.
+		for _, line := range lines {
+			_ = line.commit(strings.Repeat("g", 500), 1) // One broker takes it, until none can.
+		}
 		return r.logged("disk-failure", group.Topic, "no space left on device")
 	})
 	r.expect("t", large, large, large)
 	r.deleteRecords("t", 3)
 	r.write("t", "a")
 	r.awaitISR(group.Topic, all...)
-	require.NoError(t, r.coordinator().commit("billing", 7))
+	r.eventually("an offset is committed", func() bool { return r.coordinator().commit("billing", 7) == nil })
 }
 
 func TestProducerThatFillsEveryDiskLosesNothingAndResumes(t *testing.T) {
