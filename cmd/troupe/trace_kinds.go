@@ -11,11 +11,11 @@ import (
 // These are the kinds that this release traces. A test holds them to the source.
 var (
 	decisionKinds = strings.Fields(`
-		ballot commit-rule compaction config controller coordinator damage data-loss deletion disk-failure disk-full disk-recovery disk-room
-		duplicate election fence founding group-deleted
-		group-empty group-stable isr limit member-dropped offline offsets-deleted preferred-leaders quorum rebalance
-		registration rejoin repair reset restart retry static-rejoin stop topic-altered topic-created topic-deleted
-		transaction-aborted transactional-id-expired truncation unfence
+		ballot commit-rule compaction config controller coordinator damage data-loss deletion disk-failure disk-full
+		disk-recovery disk-room duplicate election fence founding group-deleted group-empty group-stable isr limit
+		member-dropped offline offsets-deleted preferred-leaders quorum rebalance registration rejoin repair reset
+		restart retry static-rejoin stop topic-altered topic-created topic-deleted transaction-aborted
+		transactional-id-expired truncation unfence
 	`)
 	messageKinds = strings.Fields(`
 		ack command diverged enlist enlist-reply greeting heartbeat invite marked markers outcome push raft space

@@ -102,7 +102,7 @@ func (a *replicaActor) open(view *View, now time.Time) (err error) {
 	}
 	a.slot.opened = true
 	if damage != "" {
-		a.decide("damage", slog.LevelError, damage, describeDamaged(a.log))
+		a.decide(slog.LevelError, "damage", damage, describeDamaged(a.log))
 	}
 	return nil
 }

@@ -53,7 +53,7 @@ func (a *replicaActor) afterDisk(err error, now time.Time) error {
 		least = min(2*a.outage.least, maxOutage)
 	}
 	a.outage = outage{cause: cause, least: least, until: now.Add(least)}
-	a.decide("disk-failure", slog.LevelError, cause.Error(), fmt.Sprintf("the replica on %v has stopped, until its disk takes writes again", view.Self.ID))
+	a.decide(slog.LevelError, "disk-failure", cause.Error(), fmt.Sprintf("the replica on %v has stopped, until its disk takes writes again", view.Self.ID))
 	a.standAside(view)
 	a.ctx.After(trialInterval, trialDue{})
 	return nil
@@ -82,7 +82,7 @@ func (a *replicaActor) receiveStopped(message any, now time.Time) error {
 		a.outage.cause, a.outage.until = nil, now
 		err := a.begin(now)
 		if err == nil {
-			a.decide("disk-recovery", slog.LevelInfo, "its log could be opened", fmt.Sprintf("the replica on %v runs again", view.Self.ID))
+			a.decide(slog.LevelInfo, "disk-recovery", "its log could be opened", fmt.Sprintf("the replica on %v runs again", view.Self.ID))
 		}
 		return a.afterDisk(err, now)
 	case actors.Tick:
@@ -128,7 +128,7 @@ func (a *replicaActor) refuse(message any) {
 	}
 }
 
-func (a *replicaActor) decide(kind string, level slog.Level, cause, detail string) {
+func (a *replicaActor) decide(level slog.Level, kind, cause, detail string) {
 	view := a.slot.view.Load()
 	a.Decide(bus.Decision{Kind: kind, Cause: cause, Level: level, Summary: bus.Summary{
 		About: catalog.About(view.Topic, view.Partition.ID.Index), Detail: detail,
