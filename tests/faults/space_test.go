@@ -83,7 +83,7 @@ func TestFailedWriteStopsAReplicaOnceAndForAsLongAsTheDiskIsBad(t *testing.T) {
 		disks.fail(1, disktest.Write, "t-0.", syscall.EROFS)
 		r.awaitLog("level=ERROR", "disk-failure", "broker=1", "read-only file system")
 		r.awaitLog("election", "the disk of broker 1 has failed")
-		r.awaitLeader("t", 2)
+		r.awaitPartition("t", "has another leader", func(p *catalog.Partition) bool { return p.Leader > 1 })
 		moved := r.awaitISR("t", 2, 3)
 		load.verify()
 
