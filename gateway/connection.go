@@ -229,6 +229,7 @@ func (c *connection) collectReplies(now time.Time) (due time.Time) {
 		}
 		c.reply(r)
 		r.release()
+		r.task = nil // A mailbox and a stopped timer may each keep the request for a while.
 	}
 	c.pending = slices.Delete(c.pending, 0, len(c.pending))
 	return time.Time{}

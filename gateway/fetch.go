@@ -5,7 +5,8 @@ package gateway
 // Unlike Kafka:
 //   - Sessions are declined, with session id 0, so every fetch is a full one.
 //   - Every fetch is a consumer's, whatever its replica id, and only a leader serves it.
-//   - A long poll over many partitions ends early if such polls hold too much memory.
+//   - A long poll lasts a minute at most, and one over many partitions ends early if
+//     such polls hold too much memory.
 
 import (
 	"slices"
@@ -31,6 +32,11 @@ const (
 	maxFetchBytes = 1 << 30
 	// polledPartitionCost is about what a long poll holds for each topic and partition.
 	polledPartitionCost = 512
+	// maxPoll bounds a long poll. A client that sent another request before it hung up
+	// is not seen to have gone until the poll has been answered.
+	maxPoll = time.Minute
+	// maxRest is the most of an evicted poll's wait that its connection sits out.
+	maxRest = 5 * time.Second
 )
 
 var (
@@ -94,12 +100,12 @@ type fetchPartition struct {
 }
 
 func startFetch(c *connection, r *request, message *kmsg.FetchRequest) task {
-	now := time.Now()
+	now, wait := time.Now(), min(millis(message.MaxWaitMillis), maxPoll)
 	f := &fetch{
 		connection: c, request: r, bell: new(bell),
 		maxBytes:  min(max(int(message.MaxBytes), 0), c.gateway.options.Settings.FetchMaxBytes, maxFetchBytes),
-		waitUntil: now.Add(millis(message.MaxWaitMillis)),
-		giveUpAt:  now.Add(max(millis(message.MaxWaitMillis), replicaPatience)),
+		waitUntil: now.Add(wait),
+		giveUpAt:  now.Add(max(wait, replicaPatience)),
 		result:    fetchResponse{version: r.version, readCommitted: replica.Isolation(message.IsolationLevel) == replica.ReadCommitted},
 	}
 	f.minBytes = min(int(message.MinBytes), f.maxBytes)
@@ -232,7 +238,11 @@ func (f *fetch) decide(now time.Time) (again []*fetchPartition, done bool, deadl
 	case f.unheard > 0:
 		f.sealed = !now.Before(f.giveUpAt)
 		return nil, f.sealed, f.giveUpAt
-	case !now.Before(f.waitUntil), f.connection.closing, f.evicted, f.awaited == 0 && (f.urgent || f.bytes >= f.minBytes):
+	case !now.Before(f.waitUntil), f.connection.closing, f.awaited == 0 && (f.urgent || f.bytes >= f.minBytes):
+		f.sealed = true
+	case f.evicted:
+		// Its next poll would evict another at once, and so on without end.
+		f.connection.window.Rest(now.Add(min(f.waitUntil.Sub(now), maxRest)))
 		f.sealed = true
 	case f.awaited == 0:
 		f.request.work.Release() // The shelf accounts for the wait.

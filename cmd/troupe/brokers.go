@@ -45,15 +45,9 @@ func describeAddresses(p *page, kafka string, b brokers, dataDir string) {
 	p.row("  Data", dataDir)
 }
 
-// collectorRoom is garbage that may gather between collections, beyond what GOGC
-// allows. A broker's live heap is a few megabytes and it moves hundreds a second,
-// so it would otherwise collect all the time.
-const collectorRoom = 32 << 20
-
 // runUntilStopped prints the banner, and returns nil once asked to stop.
 func runUntilStopped(c *cli.Context, b brokers, banner *page) error {
-	// Go has no setting for a least heap. Pages that are never touched are not resident.
-	defer runtime.KeepAlive(make([]byte, collectorRoom))
+	defer runtime.KeepAlive(tuneCollector())
 	if err := banner.writeTo(c.App.Writer); err != nil {
 		return err
 	}

@@ -11,8 +11,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
 
+	"github.com/troupe/troupe/coordinator/producer"
 	"github.com/troupe/troupe/partitions/batch"
+	"github.com/troupe/troupe/partitions/batch/batchtest"
 	"github.com/troupe/troupe/partitions/catalog"
 )
 
@@ -161,4 +164,28 @@ func TestSecondBatchCannotOvertakeARefusedFirstOnAUsedPartition(t *testing.T) {
 		require.NoError(t, err)
 	}
 	r.expect("t", "other", "s0", "s1")
+}
+
+func TestFloodOfProducerIDsStopsIdleSessionsEarlyAndLosesNoSequence(t *testing.T) {
+	const perRequest = 500
+	r := startRig(t, 1)
+	r.create("t", []id{1})
+	_, err := r.produce(1, "t", kgo.AllISRAcks(), sequenced(1, 0))
+	require.NoError(t, err)
+	hasSession := func() bool { return r.running[1].Actors().Find(producer.ActorName(1)) != nil }
+	require.True(t, hasSession())
+
+	client := r.client(kgo.MaxVersions(kversion.V2_8_0()))
+	for first := batch.ProducerID(2); first < 20_002; first += perRequest {
+		flood := kmsg.ProduceRequestTopic{Topic: "t"}
+		for next := range batch.ProducerID(perRequest) {
+			flood.Partitions = append(flood.Partitions, kmsg.ProduceRequestTopicPartition{Records: batchtest.Build(sequenced(first+next, 0))})
+		}
+		_, err := (&kmsg.ProduceRequest{Topics: []kmsg.ProduceRequestTopic{flood}}).RequestWith(r.ctx, client.SeedBrokers()[0])
+		require.NoError(t, err)
+	}
+	r.eventually("the idle session is stopped", func() bool { return !hasSession() })
+	offset, err := r.produce(1, "t", kgo.AllISRAcks(), sequenced(1, 0))
+	require.NoError(t, err)
+	require.Zero(t, offset, "the retry must be recognised")
 }

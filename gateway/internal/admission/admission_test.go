@@ -4,6 +4,7 @@ import (
 	"context"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/require"
 )
@@ -162,6 +163,17 @@ func TestWindowHoldsBackWhatMayNotRunYet(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestRestingWindowHoldsBackOneRequest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		window, until := NewWindow(), time.Now().Add(time.Second)
+		window.Rest(until)
+		for range 2 {
+			require.NoError(t, window.Enter(t.Context(), 1, true))
+			require.Zero(t, time.Since(until))
+		}
+	})
 }
 
 func TestBuffersHaveTheirLengthAndWasteAQuarterAtMost(t *testing.T) {

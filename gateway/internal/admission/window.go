@@ -3,6 +3,7 @@ package admission
 import (
 	"context"
 	"sync"
+	"time"
 )
 
 // What one connection may have in flight. A request that is alone may be larger.
@@ -24,6 +25,8 @@ type Window struct {
 	load Load
 	// shared is whether the latest request to enter allows others beside it.
 	shared bool
+	// restUntil is zero, or when the next request may enter.
+	restUntil time.Time
 }
 
 // NewWindow returns an empty window.
@@ -39,7 +42,28 @@ func (w *Window) Enter(ctx context.Context, bytes int, shared bool) error {
 			return context.Cause(ctx)
 		}
 	}
+	if until := w.takeRest(); !until.IsZero() {
+		select {
+		case <-time.After(time.Until(until)):
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
 	return nil
+}
+
+// Rest holds the next request back until a time.
+func (w *Window) Rest(until time.Time) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.restUntil = until
+}
+
+func (w *Window) takeRest() (until time.Time) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	until, w.restUntil = w.restUntil, time.Time{}
+	return until
 }
 
 func (w *Window) tryEnter(bytes int, shared bool) bool {

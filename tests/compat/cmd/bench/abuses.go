@@ -143,7 +143,7 @@ func everyConfig() kmsg.Request {
 	return request
 }
 
-// fetchFrom reads from the start, and waits for ever if there is nothing.
+// fetchFrom reads from the start, and waits for as long as it may if there is nothing.
 func fetchFrom(topic string, partitions int32) kmsg.Request {
 	request := kmsg.NewPtrFetchRequest()
 	request.Version, request.MinBytes, request.MaxWaitMillis = 11, 1, math.MaxInt32
