@@ -32,6 +32,7 @@ func (c *client) fetch(where checker.Partition, from checker.Offset, isolation c
 		Isolation: replica.Isolation(isolation), Offset: batch.Offset(from), MaxBytes: pick(c.Scheduler, 500, 1<<20),
 	}
 	return call(c, partition.Leader, func(core *broker.Core, reply func(page, error)) {
+		request.Verified = c.machine(partition.Leader).misleading
 		request.Reply = func(fetched replica.Fetched, err error) {
 			result := page{Fetched: fetched, next: max(from, checker.Offset(fetched.Records.EndOffset()))}
 			if err == nil {

@@ -46,6 +46,9 @@ var faults = []*fault{
 	{"step down", 0.5, 0.6, target.stepDown},
 	{"setting changed", 0.3, 0.2, target.changeSetting},
 	{"failing disk", 0.1, 0, target.failDisk},
+	{"full disk", 0.1, 0, target.fillDisk},
+	{"flipped bit", 0.15, 0.1, target.flipBit},
+	{"truncated file", 0.1, 0.1, target.cutFile},
 }
 
 // Kinds lists all that a long run must have counted at least once.
@@ -111,6 +114,7 @@ func (w *world) heal() {
 		}
 	})
 	for _, m := range w.machines {
+		m.disk.SetCapacity(disktest.Unlimited)
 		if m.failing = nil; m.run != nil {
 			m.run.fuse = nil
 			w.network.change(func() { m.run.process.Pause(false) })

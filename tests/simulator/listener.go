@@ -18,7 +18,7 @@ var counted = map[string]string{
 	"election": "elections", "truncation": "truncations", "isr": "ISR changes", "duplicate": "dropped duplicates",
 	"controller": "controllers elected", "commit-rule": "commit rules adopted", "offline": "partitions offline",
 	"compaction": "compactions", "deletion": "deletions", "reset": "replicas reset", "damage": "damaged logs found",
-	"rebalance": "rebalances", "restart": "actors restarted", "transaction-aborted": "transactions aborted by their coordinator",
+	"repair": "files rebuilt", "rebalance": "rebalances", "restart": "actors restarted", "transaction-aborted": "transactions aborted by their coordinator",
 }
 
 func (l *listener) Enabled(context.Context, slog.Level) bool { return true }
@@ -47,6 +47,8 @@ func (l *listener) Handle(_ context.Context, record slog.Record) error {
 	switch asked := strings.Contains(cause, "crash requested"); {
 	case strings.HasSuffix(kind, "panicked") && !asked:
 		l.fail("%v: %s panicked: %s\n%s", l.id, labels["actor"], cause, labels["stack"])
+	case kind == "data-loss" && !l.history.Topics[labels["topic"]].Lossy:
+		l.fail("broken: %s. %v: %s (%s)", checker.NothingLost, l.id, record.Message, cause)
 	case (kind == "restart" || kind == "stop") && !asked && !l.troubled:
 		l.fail("%v: %s: %s", l.id, record.Message, cause)
 	case kind == "election" || kind == "isr" || kind == "truncation" || kind == "commit-rule" || kind == "reset":

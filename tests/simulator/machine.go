@@ -31,6 +31,8 @@ type machine struct {
 	loss *loss
 	// troubled means that its disk has been made to fail, so its actors have cause to.
 	troubled bool
+	// misleading means that a batch on its disk has been given another offset.
+	misleading bool
 	// failing, if set, is asked about each operation on the disk.
 	failing func(disktest.Operation, string) error
 }

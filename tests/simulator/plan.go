@@ -106,7 +106,7 @@ func drawPlan(s *actorstest.Scheduler, rule config.CommitRule) plan {
 		"group.min.session.timeout.ms": "100", "group.initial.rebalance.delay.ms": "0", "group.consumer.assignment.interval.ms": "0",
 		"group.consumer.min.session.timeout.ms": "1000", "group.consumer.session.timeout.ms": "1000",
 		"group.consumer.min.heartbeat.interval.ms": "100", "group.consumer.heartbeat.interval.ms": "100",
-		"troupe.disk.reserve.bytes": "65536",
+		"troupe.disk.reserve.bytes": "65536", "troupe.scrub.interval.ms": strconv.FormatInt(scrubInterval.Milliseconds(), 10),
 	}
 	if p.flushes {
 		p.settings["log.flush.interval.messages"] = "1"
