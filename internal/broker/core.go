@@ -71,7 +71,7 @@ func OpenCore(w World) (*Core, error) {
 	c.files = disk.NewCache(cmp.Or[disk.FS](w.PartitionsFS, reserve), maxOpenFiles)
 	c.Replicas = replica.NewService(replica.Options{
 		Node: w.Node, System: c.System, Controller: c.Controller, Settings: w.Settings,
-		Files: c.files, Reserve: reserve, DataDir: directory.Path(), BootID: w.BootID, Logger: w.Logger,
+		Files: c.files, Reserve: reserve, DataDir: directory.Path(), BootID: w.BootID, Intact: !directory.MayHaveLostData(), Logger: w.Logger,
 	})
 	c.Groups = group.NewService(group.Options{Node: w.Node, System: c.System, Replicas: c.Replicas, Settings: &w.Settings.Groups})
 	c.Transactions = transaction.NewService(transaction.Options{

@@ -75,7 +75,8 @@ func decodeEpochs(text []byte) (es epochs) {
 func (l *Log) LatestEpoch() batch.LeaderEpoch { return l.epochs.latest() }
 
 // RecordEpoch notes that an epoch starts at EndOffset, unless it is already the
-// latest. It must not be an earlier one. The next Sync makes it durable.
+// latest. It must not be an earlier one. The next Sync makes it durable, and for a
+// topic that flushes that is at once.
 func (l *Log) RecordEpoch(epoch batch.LeaderEpoch) error {
 	switch latest := l.LatestEpoch(); {
 	case epoch < max(latest, 0):
@@ -86,7 +87,13 @@ func (l *Log) RecordEpoch(epoch batch.LeaderEpoch) error {
 	if err := l.beginChange(); err != nil {
 		return err
 	}
-	return l.saveEpochs(l.epochs.with(epoch, l.EndOffset()))
+	if err := l.saveEpochs(l.epochs.with(epoch, l.EndOffset())); err != nil {
+		return err
+	}
+	if err := l.Vouch(); err != nil || !l.settings.Flushes() {
+		return err
+	}
+	return l.Sync()
 }
 
 // lastRecordsEpoch is LatestEpoch, but for one that holds no record.

@@ -44,7 +44,7 @@ type recoverer struct {
 	vouched   batch.Offset
 	leftovers []string // Files that describe nothing, or may describe it wrongly.
 
-	boundsLost bool
+	boundsLost, stateLost bool
 	// unreplayed are the segments that were scanned without the producers as of
 	// then, which it takes to index their aborts.
 	unreplayed []*segment
@@ -68,8 +68,9 @@ func (l *Log) recover(o Options, salvaged map[batch.Offset]bool, now time.Time) 
 		trusted: l.state.RecoveryPoint, reached: l.state.RecoveryPoint, lastCopy: o.LastCopy, salvaged: salvaged,
 	}
 	if r.sameBoot {
-		r.trusted = math.MaxInt64
+		r.trusted, r.reached = math.MaxInt64, max(r.reached, l.state.Reached)
 	}
+	r.stateLost = o.Intact && l.state.file == nil
 	l.folder.namesSynced, l.folder.ownNameSynced, l.epochsUnsynced = l.state.Clean, l.state.Clean, !l.state.Clean
 	for _, step := range []func() error{r.list, r.loadProducers, r.scan, r.repair, r.restoreAborts, r.restoreEpochs, r.restoreBounds, r.dropHolesPastEnd} {
 		if err := step(); err != nil {
@@ -202,9 +203,14 @@ func (r *recoverer) scan() error {
 		r.recovery.Damage = fmt.Sprintf("the log ends at offset %d, but had reached %d", r.end, r.reached)
 	case r.sameBoot && active >= r.bounds.Base && (len(r.segments) == 0 || r.active().base < active):
 		r.recovery.Damage = fmt.Sprintf("segment %s is missing", fileName(active, logSuffix))
+	case r.stateLost && r.hasBeenWritten():
+		r.recovery.Damage = stateName + " is damaged or missing, so nothing says where the log should end"
 	}
 	return nil
 }
+
+// hasBeenWritten allows for a first segment that was made just before the first state.
+func (r *recoverer) hasBeenWritten() bool { return r.end > 0 || r.stopSegment != nil }
 
 func (r *recoverer) baseAfter(i int) batch.Offset {
 	if i+1 < len(r.segments) {
@@ -384,14 +390,19 @@ func (r *recoverer) restoreAborts() error {
 	return r.noticeDamage(r.rebuildAborts(kept...))
 }
 
-// restoreEpochs adds to the epochs of the batches the one thing that only the
-// file knows: an epoch that starts at the log's end.
+// restoreEpochs adds to the epochs of the batches the one thing that they cannot show:
+// an epoch that starts at the log's end. The state has a checksum, and so goes first.
 func (r *recoverer) restoreEpochs() error {
-	if reached := r.storedEpochs.below(r.end + 1); len(reached) > 0 {
-		if last := reached[len(reached)-1]; last.start == r.end && last.epoch > r.epochs.latest() {
-			r.epochs = r.epochs.with(last.epoch, last.start)
+	last := epochStart{epoch: r.state.Epoch, start: r.state.Reached}
+	if reached := r.storedEpochs.below(r.end + 1); !r.sameBoot && !r.state.Clean {
+		if last.epoch = batch.NoLeaderEpoch; len(reached) > 0 {
+			last = reached[len(reached)-1]
 		}
 	}
+	if last.start == r.end && last.epoch > r.epochs.latest() {
+		r.epochs = r.epochs.with(last.epoch, last.start)
+	}
+	r.state.Reached, r.state.Epoch = r.end, r.epochs.latest()
 	if slices.Equal(r.epochs, r.storedEpochs) {
 		return nil
 	}

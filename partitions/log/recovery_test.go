@@ -1,6 +1,7 @@
 package log
 
 import (
+	"bytes"
 	"errors"
 	"slices"
 	"strings"
@@ -281,4 +282,25 @@ func TestASyncJobIsHarmlessAfterATruncation(t *testing.T) {
 		require.EqualValues(t, 20, h.Unsynced())
 		require.NotNil(t, h.SealedSync())
 	})
+}
+
+func TestFileThatWasCutShortAfterAKillIsNoTornTail(t *testing.T) {
+	for _, lost := range []int{1, recordBatchSize} {
+		h := inMemory(t)
+		h.fill(3)
+		require.NoError(t, h.Vouch())
+		require.NoError(t, h.memory.Damage(h.folder.pathOf(fileName(0, logSuffix)), func(data []byte) []byte { return data[:max(len(data)-lost, 0)] }))
+		h.kill()
+		require.True(t, h.Suspect())
+		require.Contains(t, h.Recovery().Damage, "had reached 3")
+	}
+}
+
+func TestFlippedDigitCannotGiveALogALaterEpoch(t *testing.T) {
+	h := inMemory(t)
+	h.fill(3)
+	require.NoError(t, h.RecordEpoch(1))
+	require.NoError(t, h.memory.Damage(h.folder.pathOf(epochsName), func(data []byte) []byte { return bytes.Replace(data, []byte("1 3"), []byte("9 3"), 1) }))
+	h.kill()
+	require.EqualValues(t, 1, h.LatestEpoch())
 }

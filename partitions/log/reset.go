@@ -91,7 +91,7 @@ func (l *Log) finishReset(next bounds) error {
 	if err := l.folder.remove(append(names, epochsName)...); err != nil {
 		return err
 	}
-	l.state.state = state{Boot: l.state.Boot, ActiveBase: batch.NoOffset, Bounded: true}
+	l.state.state = state{Boot: l.state.Boot, ActiveBase: batch.NoOffset, Epoch: batch.NoLeaderEpoch, Bounded: true}
 	if err := l.synced(l.state.writeSynced(l.folder)); err != nil {
 		return err
 	}

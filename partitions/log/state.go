@@ -30,6 +30,10 @@ type state struct {
 	// SettledPoint is the offset below which the files beside each segment are
 	// synced too. It only spares work: those files are checked before use.
 	SettledPoint batch.Offset
+	// Reached is an end that the log has had, and Epoch its latest epoch as of then. They
+	// hold while the page cache does, and tell a file that was cut short from a torn write.
+	Reached batch.Offset
+	Epoch   batch.LeaderEpoch
 	// ActiveBase is the base of the last segment, or NoOffset if there is none.
 	ActiveBase batch.Offset
 	// CleanPoint is the offset below which no two records share a key. It rises
@@ -53,7 +57,7 @@ type stateFile struct {
 
 // startFresh sets the state of a log that holds nothing, which needs no file.
 func (s *stateFile) startFresh(current boot) {
-	s.state = state{Boot: current, ActiveBase: batch.NoOffset}
+	s.state = state{Boot: current, ActiveBase: batch.NoOffset, Epoch: batch.NoLeaderEpoch}
 	s.saved = s.state
 }
 
@@ -103,4 +107,14 @@ func (s *stateFile) release() {
 	if s.file != nil {
 		_ = s.file.Close() // Only a sync makes a promise.
 	}
+}
+
+// Vouch must precede any word to others of how far the log has got. It costs one small
+// write, after which recovery will notice if the log has become shorter.
+func (l *Log) Vouch() error {
+	if l.failure != nil || l.state.Clean {
+		return l.failure
+	}
+	l.state.Reached, l.state.Epoch = l.EndOffset(), l.LatestEpoch()
+	return l.state.save(l.folder)
 }

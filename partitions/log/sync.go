@@ -31,7 +31,7 @@ func (l *Log) syncRecords() error {
 		}
 	}
 	if l.epochsUnsynced {
-		if err := l.folder.syncFiles(epochsName); err != nil {
+		if err := l.folder.syncFiles(epochsName, stateName); err != nil {
 			return err
 		}
 		l.epochsUnsynced = false
@@ -58,6 +58,7 @@ func (l *Log) settle() error {
 	if err := l.syncRecords(); err != nil {
 		return err
 	}
+	l.state.Reached, l.state.Epoch = l.EndOffset(), l.LatestEpoch()
 	l.state.RecoveryPoint, l.state.SettledPoint, l.state.Clean = l.EndOffset(), l.EndOffset(), true
 	if err := l.state.writeSynced(l.folder); err != nil {
 		return err

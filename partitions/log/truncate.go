@@ -115,6 +115,7 @@ func (l *Log) finishCut() error {
 // more than keep segments.
 func (l *Log) disown(end batch.Offset, keep int) error {
 	l.state.Clean, l.state.Cutting = false, true
+	l.state.Reached, l.state.Epoch = end, l.epochs.below(end+1).latest()
 	l.state.RecoveryPoint, l.state.CleanPoint = min(l.state.RecoveryPoint, end), min(l.state.CleanPoint, end)
 	l.state.ActiveBase = batch.NoOffset
 	if keep > 0 {

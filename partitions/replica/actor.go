@@ -80,17 +80,21 @@ func (a *replicaActor) begin(now time.Time) error {
 func (a *replicaActor) open(view *View, now time.Time) (err error) {
 	a.slot.unsynced.Store(true)
 	a.log, err = log.Open(log.Options{
-		Files: a.service.Files, Dir: a.slot.folder, Settings: view.Settings, BootID: a.service.BootID, LastCopy: view.lastCopy(),
+		Files: a.service.Files, Dir: a.slot.folder, Settings: view.Settings, BootID: a.service.BootID,
+		Intact: a.service.Intact, LastCopy: view.lastCopy(),
 	}, now)
 	if err != nil {
 		return err
 	}
-	damage := a.log.Recovery().Damage
+	damage, level := a.log.Recovery().Damage, slog.LevelError
 	// A missing folder is a loss only if something rests on it. A wiped broker
 	// was distrusted when it registered.
 	trusted := (view.Partition.MayBeElected(view.Self.ID) || view.Partition.WantedQuorum > 0) && !slices.Contains(view.Partition.Distrusted, view.Self.ID)
 	if a.log.Created() && (a.slot.opened || (a.slot.predatesRun && trusted)) {
 		damage = "its folder is missing"
+		if _, had := a.service.restored[a.slot.id]; !had && !a.slot.opened {
+			damage, level = damage+", as it would be if the topic was created just as this broker went away", slog.LevelInfo
+		}
 		if err := a.log.MarkSuspect(damage); err != nil {
 			return err
 		}
@@ -102,7 +106,7 @@ func (a *replicaActor) open(view *View, now time.Time) (err error) {
 	}
 	a.slot.opened = true
 	if damage != "" {
-		a.decide(slog.LevelError, "damage", damage, describeDamaged(a.log))
+		a.decide(level, "damage", damage, describeDamaged(a.log))
 	}
 	return nil
 }

@@ -200,6 +200,9 @@ func (r *Replica) Flush(now time.Time) error {
 	if err := r.syncIfDue(now); err != nil {
 		return err
 	}
+	if err := r.log.Vouch(); err != nil {
+		return err
+	}
 	switch {
 	case r.leader != nil:
 		r.leader.flushed(now)

@@ -37,7 +37,9 @@ type Options struct {
 	Reserve    *disk.Reserve
 	DataDir    string
 	BootID     string
-	Logger     *slog.Logger
+	// Intact means that no loss of power has come between the last run and this one.
+	Intact bool
+	Logger *slog.Logger
 }
 
 // Service runs a broker's replicas, and routes to them.
