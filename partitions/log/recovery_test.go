@@ -304,3 +304,16 @@ func TestFlippedDigitCannotGiveALogALaterEpoch(t *testing.T) {
 	h.kill()
 	require.EqualValues(t, 1, h.LatestEpoch())
 }
+
+func TestTornFirstBatchOfAnEpochDoesNotTakeTheEpochWithIt(t *testing.T) {
+	h := inMemory(t)
+	h.fill(3)
+	require.NoError(t, h.RecordEpoch(1))
+	torn := h.batchAt(3, 1)[:batch.HeaderSize+1]
+	require.NoError(t, h.memory.Damage(h.folder.pathOf(fileName(0, logSuffix)), func(data []byte) []byte { return append(data, torn...) }))
+	for range 2 {
+		h.kill()
+		require.False(t, h.Suspect())
+		require.EqualValues(t, 1, h.LatestEpoch())
+	}
+}

@@ -24,6 +24,9 @@ func (l *Log) Truncate(end batch.Offset, now time.Time) error {
 		if err := l.truncateRecords(cut[0], end, timestampOf(now)); err != nil {
 			return l.fail(l.noticeDamage(err))
 		}
+		if err := l.Vouch(); err != nil {
+			return err
+		}
 		return l.Sync()
 	}
 	return nil
@@ -115,7 +118,9 @@ func (l *Log) finishCut() error {
 // more than keep segments.
 func (l *Log) disown(end batch.Offset, keep int) error {
 	l.state.Clean, l.state.Cutting = false, true
-	l.state.Reached, l.state.Epoch = end, l.epochs.below(end+1).latest()
+	if end < l.state.Reached {
+		l.state.Reached, l.state.Epoch = end, l.epochs.below(end+1).latest()
+	}
 	l.state.RecoveryPoint, l.state.CleanPoint = min(l.state.RecoveryPoint, end), min(l.state.CleanPoint, end)
 	l.state.ActiveBase = batch.NoOffset
 	if keep > 0 {

@@ -152,6 +152,13 @@ func (r *Replica) reviewHoles(now time.Time) error {
 		if r.leader == nil || r.leader.mayFind(hole) {
 			continue
 		}
+		if r.leader.neverCommitted(holes[0]) {
+			// Were later records kept, a producer's retry of these would pass for a duplicate.
+			if err := r.log.CutAtHoles(now); err != nil {
+				return err
+			}
+			return fmt.Errorf("offsets [%d,%d) are damaged and were never committed, so the log now ends there", holes[0].From, holes[0].To)
+		}
 		kept, err := r.log.GiveUp(hole)
 		if err != nil {
 			return err
@@ -177,6 +184,19 @@ func (l *leader) mayFind(hole log.Hole) bool {
 		}
 		return !follower.greeted() || follower.end >= hole.To
 	})
+}
+
+// neverCommitted reports whether a follower would still have a hole's records if they had been.
+func (l *leader) neverCommitted(hole log.Hole) bool {
+	unsure := 0
+	for _, follower := range l.followers {
+		// Where every write is synced, a loss of power is all that makes most replicas distrusted.
+		distrusted := slices.Contains(l.view.Partition.Distrusted, follower.id) && l.view.Settings.FlushMessages != 1
+		if !follower.greeted() || distrusted || follower.end >= hole.To {
+			unsure++
+		}
+	}
+	return hole.From >= l.highWatermark && unsure < l.view.MinISR-1
 }
 
 // Scrubbed takes in a step of a scrub.

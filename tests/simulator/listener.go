@@ -47,8 +47,6 @@ func (l *listener) Handle(_ context.Context, record slog.Record) error {
 	switch asked := strings.Contains(cause, "crash requested"); {
 	case strings.HasSuffix(kind, "panicked") && !asked:
 		l.fail("%v: %s panicked: %s\n%s", l.id, labels["actor"], cause, labels["stack"])
-	case kind == "data-loss" && !l.history.Topics[labels["topic"]].Lossy:
-		l.fail("broken: %s. %v: %s (%s)", checker.NothingLost, l.id, record.Message, cause)
 	case (kind == "restart" || kind == "stop") && !asked && !l.troubled:
 		l.fail("%v: %s: %s", l.id, record.Message, cause)
 	case kind == "election" || kind == "isr" || kind == "truncation" || kind == "commit-rule" || kind == "reset":

@@ -113,7 +113,7 @@ func (w *world) play() {
 	w.heal()
 
 	ending := new(checker.Ending)
-	if !w.runClient("auditor", restPatience, func(c *client) { w.audit(c, ending) }) && len(ending.Partitions) == 0 {
+	if !w.runClient("auditor", restPatience, func(c *client) { w.audit(c, ending) }) && len(ending.Partitions) == 0 && !w.failed() {
 		w.fail("broken: %s. Not every broker has joined the cluster again", checker.ServesAgain)
 	}
 	if w.failed() {
