@@ -1,4 +1,4 @@
-# build, test, fuzz, examples, chaos and cluster need only Go; race also needs a C compiler.
+# build, test, fuzz, examples, simulate, chaos and cluster need only Go; race also needs a C compiler.
 # bench needs a JDK (17 or later) and Maven; compat also needs kcat, and Python 3 with venv.
 
 GOLANGCI_LINT_VERSION := 2.15.0
@@ -10,7 +10,7 @@ GOLANGCI_LINT ?= $(if $(filter $(GOLANGCI_LINT_VERSION),$(shell golangci-lint ve
 	$(shell command -v golangci-lint),$(CURDIR)/$(BUILT_LINTER))
 BUILT_LINTER := .cache/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 
-.PHONY: build test race fuzz vet lint examples compat bench chaos cluster
+.PHONY: build test race fuzz vet lint examples compat bench simulate simulate-isr simulate-quorum chaos cluster
 
 build:
 	CGO_ENABLED=0 go build -o bin/troupe ./cmd/troupe
@@ -55,6 +55,13 @@ compat: $(KAFKA_JARS) $(PYTHON_CLIENT)
 # Example: make bench ARGS='-only groups -rounds 1 -system troupe'
 bench: $(KAFKA_JARS)
 	cd tests/compat && go run ./cmd/bench $(ARGS)
+
+# A seed runs on one core, so -j2 runs the two rules side by side.
+# Example: make -j2 simulate SEEDS=500 ARGS='-seed 20000'
+SEEDS ?= 10000
+simulate: simulate-isr simulate-quorum
+simulate-isr simulate-quorum: simulate-%:
+	go test ./tests/simulator -count=1 -timeout 0 -v -run TestSeeds/$* -seeds $(SEEDS) $(ARGS)
 
 # Example: make chaos ARGS='-duration 5m -rule quorum -seed 7'
 chaos:

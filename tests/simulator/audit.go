@@ -19,6 +19,9 @@ import (
 func (w *world) audit(c *client, ending *checker.Ending) {
 	c.sleep(w.lastRequest - w.Elapsed()) // Requests that are still on their way may change the logs.
 	c.awaitBrokers()
+	for _, topic := range w.plan.topics {
+		c.createTopic(topic)
+	}
 	if slices.ContainsFunc(w.machines, func(m *machine) bool { return m.loss != nil && m.loss.hidden }) {
 		c.sleep(3 * scrubInterval)
 	}

@@ -55,7 +55,7 @@ var faults = []*fault{
 func Kinds() []string {
 	kinds := []string{
 		"messages lost", "messages repeated", "messages delayed and reordered", "records acknowledged", "records read", "offsets committed",
-		"transactions committed", "transactions aborted", "records through the pipeline",
+		"transactions committed", "transactions aborted", "records through the pipeline", "topics deleted",
 	}
 	for _, f := range faults {
 		kinds = append(kinds, "fault: "+f.name)
@@ -86,10 +86,10 @@ func (w *world) considerAmbush(id catalog.PartitionID) {
 }
 
 func (w *world) strike(id catalog.PartitionID) {
-	if w.calm {
+	partition := w.newest.Partition(id)
+	if w.calm || partition == nil {
 		return
 	}
-	partition := w.newest.Partition(id)
 	victim := pick(w.Scheduler, partition.Replicas...)
 	switch draw := w.Float64(); {
 	case draw < w.plan.regicide && partition.Leader != catalog.NoBroker:

@@ -18,7 +18,7 @@ var counted = map[string]string{
 	"election": "elections", "truncation": "truncations", "isr": "ISR changes", "duplicate": "dropped duplicates",
 	"controller": "controllers elected", "commit-rule": "commit rules adopted", "offline": "partitions offline",
 	"compaction": "compactions", "deletion": "deletions", "reset": "replicas reset", "damage": "damaged logs found",
-	"repair": "files rebuilt", "rebalance": "rebalances", "restart": "actors restarted", "transaction-aborted": "transactions aborted by their coordinator",
+	"repair": "files rebuilt", "disk-failure": "replicas stopped by their disks", "disk-full": "disks found full", "rebalance": "rebalances", "restart": "actors restarted", "transaction-aborted": "transactions aborted by their coordinator",
 }
 
 func (l *listener) Enabled(context.Context, slog.Level) bool { return true }
@@ -50,11 +50,12 @@ func (l *listener) Handle(_ context.Context, record slog.Record) error {
 	case (kind == "restart" || kind == "stop") && !asked && !l.troubled:
 		l.fail("%v: %s: %s", l.id, record.Message, cause)
 	case kind == "election" || kind == "isr" || kind == "truncation" || kind == "commit-rule" || kind == "reset":
-		if index, err := strconv.Atoi(labels["partition"]); err == nil && !l.calm {
+		topic := l.newest.TopicNamed(labels["topic"])
+		if index, err := strconv.Atoi(labels["partition"]); err == nil && topic != nil && !l.calm {
 			if kind == "election" {
 				l.rush(checker.Partition{Topic: labels["topic"], Index: int32(index)})
 			}
-			l.considerAmbush(l.newest.TopicNamed(labels["topic"]).Partitions[index].ID)
+			l.considerAmbush(topic.Partitions[index].ID)
 		}
 	}
 	return nil

@@ -27,6 +27,9 @@ const (
 	results = "results"
 	// reckless allows unclean elections.
 	reckless = "reckless"
+	// late is created among the faults, and scratch is created and deleted over and over.
+	late    = "late"
+	scratch = "scratch"
 )
 
 // plan is what a seed has chosen. Each has only some of the workloads and faults,
@@ -41,7 +44,7 @@ type plan struct {
 	settings map[string]string
 	topics   []topicPlan
 
-	// churn gives up the variety for one topic whose leaders keep changing while their
+	// churn gives up the variety for few topics, whose leaders keep changing while their
 	// logs differ. The faults of replication that take several epochs to show need that.
 	churn bool
 
@@ -125,6 +128,12 @@ func (p *plan) drawTopics(s *actorstest.Scheduler) {
 	}
 	add(events, pick[int32](s, 1, 2), checker.Topic{}, nil)
 	if p.churn {
+		if p.transactions = s.Chance(0.15); p.transactions {
+			p.weather = weather{repeats: 0.05, delays: 0.05, recordLoss: 0.1}
+			add(ledger, 1, checker.Topic{}, nil)
+			add(group.Topic, 1, checker.Topic{Compacted: true}, nil)
+			add(transaction.Topic, 1, checker.Topic{Compacted: true}, nil)
+		}
 		return
 	}
 	if s.Chance(0.3) {
@@ -135,6 +144,9 @@ func (p *plan) drawTopics(s *actorstest.Scheduler) {
 	}
 	if s.Chance(0.15) {
 		add(reckless, 1, checker.Topic{Lossy: true}, map[string]string{"unclean.leader.election.enable": "true", "min.insync.replicas": pick(s, "1", "2")})
+	}
+	if s.Chance(0.2) {
+		add(late, 1, checker.Topic{}, nil)
 	}
 	p.commits, p.transactions, p.pipeline = s.Chance(0.3), s.Chance(0.45), s.Chance(0.35)
 	if p.transactions {

@@ -15,13 +15,21 @@ import (
 
 var (
 	first = flag.Uint64("seed", 1, "the first seed to run")
-	count = flag.Uint64("seeds", 100, "how many seeds to run, under each rule")
+	count = flag.Uint64("seeds", quickSeeds, "how many seeds to run, under each rule")
 	story = flag.Bool("story", false, "print every message and request of each seed")
 	most  = flag.Int("failures", 1, "how many seeds may fail before the run stops")
 )
 
-// enoughForEveryKind is a number of seeds in which everything is expected to happen.
-const enoughForEveryKind = 100
+// required returns what must have happened in that many seeds, or they have shown nothing.
+func required(seeds uint64) []string {
+	switch {
+	case seeds >= 500:
+		return Kinds()
+	case seeds >= 50:
+		return []string{"elections", "truncations", "records acknowledged", "offsets committed", "transactions committed", "fault: power loss"}
+	}
+	return nil
+}
 
 // A run allocates much and keeps little.
 func init() { debug.SetGCPercent(800) }
@@ -44,8 +52,8 @@ func TestSeeds(t *testing.T) {
 				}
 			}
 			t.Logf("in all:\n%v", tally)
-			if *count >= enoughForEveryKind && failures == 0 {
-				require.Empty(t, tally.Missing(Kinds()...), "these never happened")
+			if failures == 0 {
+				require.Empty(t, tally.Missing(required(*count)...), "these never happened")
 			}
 		})
 	}

@@ -1,9 +1,12 @@
 package simulator
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/troupe/troupe/coordinator/controller"
 	"github.com/troupe/troupe/coordinator/group"
@@ -23,17 +26,44 @@ func (c *client) awaitBrokers() {
 func (w *world) createTopics(c *client) {
 	c.awaitBrokers()
 	for _, topic := range w.plan.topics {
-		command := controller.Command{CreateTopic: &controller.CreateTopic{
-			Seed: catalog.NewTopicID(), Name: topic.name, Partitions: topic.partitions, ReplicationFactor: int16(w.plan.replicas), Configs: topic.configs,
-		}}
-		_, err := persist(c, func() (controller.Outcome, error) {
-			return call(c, 1, func(core *broker.Core, reply func(controller.Outcome, error)) {
-				core.Controller.Submit(command, c.Now().Add(time.Second), func(outcome controller.Outcome) { reply(outcome, outcome.Err) })
-			})
-		})
-		if err != nil {
-			w.fail("cannot create %s: %v", topic.name, err)
+		if topic.name != late {
+			c.createTopic(topic)
 		}
+	}
+}
+
+func (c *client) command(command controller.Command) (controller.Outcome, error) {
+	return persist(c, func() (controller.Outcome, error) {
+		return call(c, pick(c.Scheduler, c.machines...).id, func(core *broker.Core, reply func(controller.Outcome, error)) {
+			core.Controller.Submit(command, c.Now().Add(time.Second), func(outcome controller.Outcome) { reply(outcome, outcome.Err) })
+		})
+	})
+}
+
+// createTopic tries until there are brokers enough, and returns once the topic is there.
+func (c *client) createTopic(topic topicPlan) {
+	creation := &controller.CreateTopic{
+		Seed: catalog.NewTopicID(), Name: topic.name, Partitions: topic.partitions, ReplicationFactor: int16(c.plan.replicas), Configs: topic.configs,
+	}
+	for ; c.newest.TopicNamed(topic.name) == nil; c.backOff() {
+		_, err := c.command(controller.Command{CreateTopic: creation})
+		if err != nil && !errors.Is(err, kerr.InvalidReplicationFactor) && !errors.Is(err, kerr.TopicAlreadyExists) {
+			c.fail("cannot create %s: %v", topic.name, err)
+		}
+	}
+	c.metadata = c.newest
+}
+
+// makeAndDelete keeps a topic coming and going, which must disturb no other.
+func (c *client) makeAndDelete() {
+	for {
+		c.createTopic(topicPlan{name: scratch, partitions: 1})
+		id := c.metadata.TopicNamed(scratch).ID
+		c.sleep(c.Between(0, time.Second))
+		if _, err := c.command(controller.Command{DeleteTopic: &controller.DeleteTopic{ID: id}}); err != nil {
+			c.fail("cannot delete %s: %v", scratch, err)
+		}
+		c.count("topics deleted")
 	}
 }
 
@@ -41,15 +71,15 @@ func isInternal(topic string) bool { return topic == group.Topic || topic == tra
 
 func (w *world) startWorkload() {
 	for _, topic := range w.plan.topics {
-		if isInternal(topic.name) {
-			continue
-		}
-		for index := range topic.partitions {
-			where := checker.Partition{Topic: topic.name, Index: index}
-			w.spawn("reader of "+where.String(), func(c *client) { c.consume(where) })
-			if topic.name != ledger && topic.name != results {
-				w.spawn(fmt.Sprintf("%s%d", topic.name, index), func(c *client) { c.produceInOrder(where) })
-			}
+		if topic.name == late {
+			w.spawn("latecomer", func(c *client) {
+				c.sleep(c.Between(0, w.plan.duration/2))
+				c.createTopic(topic)
+				w.use(topic)
+				c.makeAndDelete()
+			})
+		} else if !isInternal(topic.name) {
+			w.use(topic)
 		}
 	}
 	if w.plan.plain {
@@ -78,6 +108,16 @@ func (w *world) startWorkload() {
 	}
 }
 
+func (w *world) use(topic topicPlan) {
+	for index := range topic.partitions {
+		where := checker.Partition{Topic: topic.name, Index: index}
+		w.spawn("reader of "+where.String(), func(c *client) { c.consume(where) })
+		if topic.name != ledger && topic.name != results {
+			w.spawn(fmt.Sprintf("%s%d", topic.name, index), func(c *client) { c.produceInOrder(where) })
+		}
+	}
+}
+
 // rush has a new leader written to in its first moments. The other
 // clients would seldom find it before a short epoch is over.
 func (w *world) rush(where checker.Partition) {
@@ -96,9 +136,9 @@ func (w *world) rush(where checker.Partition) {
 
 // peek reads the last records that a leader has just found to be committed, before it can be deposed.
 func (w *world) peek(id catalog.PartitionID, watermark batch.Offset) {
-	if topic := w.newest.Topic(id.Topic).Name; !w.calm && !isInternal(topic) && watermark > 0 {
+	if topic := w.newest.Topic(id.Topic); !w.calm && watermark > 0 && !isInternal(topic.Name) {
 		w.spawn("a prompt reader", func(c *client) {
-			_, _ = c.read(checker.Partition{Topic: topic, Index: id.Index}, checker.Offset(watermark-1), checker.ReadUncommitted)
+			_, _ = c.read(checker.Partition{Topic: topic.Name, Index: id.Index}, checker.Offset(watermark-1), checker.ReadUncommitted)
 		})
 	}
 }

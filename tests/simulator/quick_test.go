@@ -1,0 +1,5 @@
+//go:build !race
+
+package simulator
+
+const quickSeeds = 60
