@@ -100,6 +100,9 @@ func (d *reader) admit(ctx context.Context, r *request) error {
 func (d *reader) admitProduce(ctx context.Context, r *request, budget *admission.Budget) (err error) {
 	r.produce, err = parseProduce(r, min(max(freeWork, r.size)/produceEntryCost, maxProduceEntries))
 	if d.dense = errors.Is(err, errManyEntries); d.dense {
+		if budget != d.memory.unwieldyFrames {
+			d.memory.overdue.Adopt(&r.frame) // It must not wait among ordinary frames.
+		}
 		budget = d.memory.decoded
 		var most admission.Claim
 		defer most.Release()

@@ -205,6 +205,7 @@ func TestDenseProduceRequestsWaitApartFromOrdinaryOnes(t *testing.T) {
 		var others admission.Claim
 		memory.decoded.Charge(&others, 1<<30)
 		require.Empty(t, greedy.send(dense).outcomes)
+		require.Empty(t, newPiped(t, memory).send(dense).outcomes)
 		newPiped(t, memory).send(frameOf(produceOf([]byte("records")), 9)).requireServed(t)
 		others.Release()
 		require.NoError(t, <-greedy.outcomes)
