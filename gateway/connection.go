@@ -30,6 +30,8 @@ type connection struct {
 	host    string
 	raw     syscall.RawConn // nil if the socket has no descriptor
 	window  *admission.Window
+	// unstarted holds a token for each request that is being read, or is in the mailbox.
+	unstarted chan struct{}
 
 	actor *actors.Context
 	self  *actors.Ref
@@ -73,8 +75,13 @@ type (
 	panicked struct{ cause error }
 )
 
+// maxUnstarted keeps a client whose batches are slow to check from filling the
+// budget with those that come next.
+const maxUnstarted = 6
+
 func newConnection(g *Gateway, id uint64, client accepted) *connection {
 	c := &connection{gateway: g, id: id, socket: client.socket, host: client.host, window: admission.NewWindow(), active: time.Now()}
+	c.unstarted = make(chan struct{}, maxUnstarted)
 	c.unread.Evict = func() { c.self.Send(evicted{errUnread}) }
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	c.waiting, c.stopWaiting = context.WithCancel(c.ctx)
@@ -114,6 +121,7 @@ func (c *connection) Receive(message any) error {
 	case *request:
 		c.active = now
 		c.begin(message)
+		<-c.unstarted
 	case alarm:
 		c.alarm = nil
 	case readEnded:
@@ -155,6 +163,11 @@ func (c *connection) read() {
 		maxFrame: c.gateway.options.Settings.SocketRequestMaxBytes, window: c.window, memory: c.gateway.memory,
 	}
 	for {
+		select {
+		case c.unstarted <- struct{}{}:
+		case <-c.ctx.Done():
+			return
+		}
 		r, err := frames.next(c.waiting)
 		if err != nil {
 			c.self.Send(readEnded{err})
