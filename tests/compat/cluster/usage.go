@@ -34,8 +34,8 @@ func (c *Cluster) Usage() (Usage, error) {
 	return usage, nil
 }
 
-// TakePeakRSS returns the broker's highest resident size, and begins a new count.
-func (b *Broker) TakePeakRSS() uint64 { return b.meter.peakRSS.Swap(0) }
+// PeakRSS is the highest resident size of the broker's present process, in bytes.
+func (b *Broker) PeakRSS() uint64 { return b.meter.peakRSS.Load() }
 
 // A meter samples a process's resident size until it ends. The peak in rusage
 // will not do: on Linux it counts the parent's memory from before the exec.

@@ -161,13 +161,13 @@ func produceTo(topic string, times int, records []byte) kmsg.Request {
 	return &kmsg.ProduceRequest{Version: 9, Acks: -1, TimeoutMillis: 30_000, Topics: []kmsg.ProduceRequestTopic{{Topic: topic, Partitions: partitions}}}
 }
 
-// bomb is a zstd batch of a few kilobytes. It is refused, but only at its 65th
-// record of a mebibyte.
+// bomb is 65 records of a mebibyte, in gzip, which declares no size up front. So it
+// is refused only once it has been decompressed as far as the limit.
 func bomb() []byte {
 	const count, lengthEnd, checksumEnd = 65, 12, 21
 	record := kmsg.Record{Value: make([]byte, mebibyte)}
 	record.Length = int32(len(record.AppendTo(nil)) - 1)
-	compressor, _ := kgo.DefaultCompressor(kgo.ZstdCompression()) // It knows its own codecs.
+	compressor, _ := kgo.DefaultCompressor(kgo.GzipCompression()) // It knows its own codecs.
 	records, codec := compressor.Compress(new(bytes.Buffer), slices.Repeat(record.AppendTo(nil), count))
 
 	b := kmsg.RecordBatch{Magic: 2, Attributes: int16(codec), LastOffsetDelta: count - 1, ProducerID: -1, NumRecords: count, Records: records}

@@ -35,7 +35,7 @@ const (
 func greedyBenchmark() benchmark {
 	return benchmark{
 		name: "Greedy clients", part: "greedy", fresh: measureGreed, troupeOnly: true,
-		method: fmt.Sprintf("For each abuse, %d connections keep at one broker for %s, and dial again when they are closed. "+
+		method: fmt.Sprintf("For each abuse, %d connections keep at one new broker process for %s, and dial again when they are closed. "+
 			"Meanwhile a new client writes a record of %d bytes there and reads it back, every %s. "+
 			"The run fails if the broker passes %d MiB, or the client is not served.",
 			greedyConnections, greedyTime, politeBytes, politePause, greedyMemoryLimit/mebibyte),
@@ -44,13 +44,21 @@ func greedyBenchmark() benchmark {
 	}
 }
 
-// measureGreed gives all the abuses to one process, so none starts with a clean heap.
+// measureGreed gives each abuse a new process, since a broker is still working off
+// one crowd's requests for a while after it has gone.
 func measureGreed(ctx context.Context, c *cluster.Cluster) (figures []figure, err error) {
 	victim := c.Brokers[0]
 	if err := createGreedTopics(ctx, victim); err != nil {
 		return nil, err
 	}
 	for _, a := range abuses {
+		victim.Kill()
+		if err := victim.Restart(ctx); err != nil {
+			return nil, err
+		}
+		if _, err := c.Leader(ctx, politeTopic, 0); err != nil {
+			return nil, err
+		}
 		peak, longest, err := suffer(ctx, c, victim, a)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", a.name, err)
@@ -71,7 +79,6 @@ func suffer(ctx context.Context, c *cluster.Cluster, victim *cluster.Broker, a a
 	var crowd sync.WaitGroup
 	defer crowd.Wait()
 	defer stop()
-	victim.TakePeakRSS()
 	misbehave, failures := a.prepare(), make(chan error, greedyConnections)
 	for range greedyConnections {
 		first, err := dialNarrow(abusing, victim.Addr)
@@ -87,7 +94,7 @@ func suffer(ctx context.Context, c *cluster.Cluster, victim *cluster.Broker, a a
 	case err := <-failures:
 		return 0, 0, fmt.Errorf("a greedy client could not go on: %w", err)
 	default:
-		return victim.TakePeakRSS(), longest, nil
+		return victim.PeakRSS(), longest, nil
 	}
 }
 
