@@ -39,6 +39,8 @@ type Options struct {
 	Dir      string
 	Settings *config.Topic
 	BootID   string // as from disk.BootID; "" if unknown
+	// NextEpoch, unless 0, is the first leader epoch that has yet to begin.
+	NextEpoch batch.LeaderEpoch
 	// Intact means that no loss of power can explain a file that is missing or torn.
 	Intact bool
 	// LastCopy has recovery keep the sound batches that follow damage, at the price of

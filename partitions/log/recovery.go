@@ -39,6 +39,7 @@ type recoverer struct {
 	// reached is an end offset that the log is known to have had.
 	reached      batch.Offset
 	storedEpochs epochs
+	nextEpoch    batch.LeaderEpoch
 	// vouched is the offset below which a summary confirms storedEpochs, for the
 	// segment that is being scanned.
 	vouched   batch.Offset
@@ -65,7 +66,7 @@ func (l *Log) recover(o Options, salvaged map[batch.Offset]bool, now time.Time) 
 	}
 	r := &recoverer{
 		Log: l, now: timestampOf(now), sameBoot: current.sharesPageCacheWith(l.state.Boot),
-		trusted: l.state.RecoveryPoint, reached: l.state.RecoveryPoint, lastCopy: o.LastCopy, salvaged: salvaged,
+		trusted: l.state.RecoveryPoint, reached: l.state.RecoveryPoint, nextEpoch: o.NextEpoch, lastCopy: o.LastCopy, salvaged: salvaged,
 	}
 	if r.sameBoot {
 		r.trusted, r.reached = math.MaxInt64, max(r.reached, l.state.Reached)
@@ -279,14 +280,17 @@ func (r *recoverer) scanSegment(s *segment) error {
 }
 
 // checkPlace checks the fields that a batch's checksum does not cover. An epoch is
-// stored before its first batch is, so a whole page cache has a second copy of it.
+// stored before its first batch is, and synced with it, so there is a second copy of it.
 // That has no checksum either, and so only counts where nothing older is at stake, or
-// where a summary vouches for it.
+// where a summary vouches for it. An epoch that was believed wrongly would win elections.
 func (r *recoverer) checkPlace(h *batch.Header, end batch.Offset, epoch batch.LeaderEpoch) error {
-	if len(r.storedEpochs) > 0 && (end < r.vouched || r.sameBoot && h.BaseOffset >= r.latestSnapshot()) {
+	if len(r.storedEpochs) > 0 && (end < r.vouched || h.BaseOffset >= r.latestSnapshot()) {
 		if stored := r.storedEpochs.below(end + 1).latest(); h.LeaderEpoch != stored {
 			return fmt.Errorf("a batch has leader epoch %d, where %s has epoch %d", h.LeaderEpoch, epochsName, stored)
 		}
+	}
+	if r.nextEpoch > 0 && h.LeaderEpoch >= r.nextEpoch {
+		return fmt.Errorf("a batch has leader epoch %d, which the partition has not reached", h.LeaderEpoch)
 	}
 	return checkContinues(h, end, epoch, r.bounds.Gaps)
 }
@@ -399,7 +403,7 @@ func (r *recoverer) restoreEpochs() error {
 			last = reached[len(reached)-1]
 		}
 	}
-	if last.start == r.end && last.epoch > r.epochs.latest() {
+	if last.start == r.end && last.epoch > r.epochs.latest() && (r.nextEpoch == 0 || last.epoch < r.nextEpoch) {
 		r.epochs = r.epochs.with(last.epoch, last.start)
 	}
 	r.state.Reached, r.state.Epoch = r.end, r.epochs.latest()

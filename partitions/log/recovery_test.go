@@ -317,3 +317,17 @@ func TestTornFirstBatchOfAnEpochDoesNotTakeTheEpochWithIt(t *testing.T) {
 		require.EqualValues(t, 1, h.LatestEpoch())
 	}
 }
+
+func TestFlippedEpochInTheLastBatchIsNotBelievedAfterALossOfPower(t *testing.T) {
+	h := inMemory(t)
+	h.fill(3)
+	require.NoError(t, h.Sync())
+	const lastByteOfEpoch = 15
+	require.NoError(t, h.memory.Damage(h.folder.pathOf(fileName(0, logSuffix)), func(data []byte) []byte {
+		data[2*recordBatchSize+lastByteOfEpoch] ^= 2
+		return data
+	}))
+	h.loseUnsynced()
+	require.True(t, h.Suspect())
+	require.EqualValues(t, 0, h.LatestEpoch())
+}

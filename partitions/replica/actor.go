@@ -81,7 +81,7 @@ func (a *replicaActor) open(view *View, now time.Time) (err error) {
 	a.slot.unsynced.Store(true)
 	a.log, err = log.Open(log.Options{
 		Files: a.service.Files, Dir: a.slot.folder, Settings: view.Settings, BootID: a.service.BootID,
-		Intact: a.service.Intact, LastCopy: view.lastCopy(),
+		NextEpoch: view.Partition.LeaderEpoch + 1, Intact: a.service.Intact, LastCopy: view.lastCopy(),
 	}, now)
 	if err != nil {
 		return err
