@@ -70,14 +70,6 @@ func (r *round) logsOf(open *ballot) map[catalog.BrokerID]replica.EpochEnd {
 	return logs
 }
 
-// witnesses is how many replicas it takes to be sure of including one of every quorum.
-func witnesses(p *catalog.Partition) int { return len(p.Replicas) - p.Quorum + 1 }
-
-// hasWitnesses reports whether enough trusted replicas are alive for a safe election by the quorum rule.
-func (r *round) hasWitnesses(p *catalog.Partition) bool {
-	return p.Quorum > 0 && len(keep(without(p.Replicas, p.Distrusted...), r.draft.Active)) >= witnesses(p)
-}
-
 // electByQuorum picks a replica whose log is as complete as those of enough trusted
 // witnesses. Each committed record is in one of theirs, and so in its own.
 func (r *round) electByQuorum(p *revision) {
@@ -96,7 +88,7 @@ func (r *round) electByQuorum(p *revision) {
 	awaited := false
 	for _, candidate := range preferred {
 		log, answered := logs[candidate]
-		if awaited = awaited || !answered; !answered || len(vouchers(candidate)) < witnesses(&p.Partition) {
+		if awaited = awaited || !answered; !answered || len(vouchers(candidate)) < p.Witnesses() {
 			continue
 		}
 		if open.graceEnds.IsZero() {

@@ -103,12 +103,12 @@ func (r *round) explain(p *revision) {
 	}
 	about, leaderless := catalog.About(r.draft.Topic(p.ID.Topic).Name, p.ID.Index), p.Leader == catalog.NoBroker
 	switch {
-	case leaderless && p.Quorum > 0 && !r.hasWitnesses(&p.Partition):
+	case leaderless && p.Quorum > 0 && !p.HasWitnesses(r.draft.Active):
 		r.decide(slog.LevelWarn, "offline", about, p.cause, "no replica can safely lead epoch %d: the quorum rule needs %d of brokers %s alive and trusted; %s",
-			p.LeaderEpoch, witnesses(&p.Partition), catalog.FormatBrokers(p.Replicas), sets)
+			p.LeaderEpoch, p.Witnesses(), catalog.FormatBrokers(p.Replicas), sets)
 	case p.newEpoch && leaderless && p.Quorum > 0:
 		r.decide(slog.LevelDebug, "ballot", about, p.cause, "epoch %d has no leader until %d replicas have told how complete their logs are; %s",
-			p.LeaderEpoch, witnesses(&p.Partition), sets)
+			p.LeaderEpoch, p.Witnesses(), sets)
 	case p.newEpoch && leaderless:
 		r.decide(slog.LevelWarn, "offline", about, p.cause, "no replica can safely lead epoch %d; %s", p.LeaderEpoch, sets)
 	case p.newEpoch:
@@ -160,7 +160,7 @@ func (r *round) electPreferred() {
 			switch {
 			case partition.Quorum == 0:
 				p.Leader = preferred
-			case partition.Leader != catalog.NoBroker && r.hasWitnesses(partition):
+			case partition.Leader != catalog.NoBroker && partition.HasWitnesses(r.draft.Active):
 				p.Leader = catalog.NoBroker // It may lack committed records, so it must stand for election.
 			default:
 				continue

@@ -69,7 +69,7 @@ func (r *round) alterISR(p *revision, petition *replica.Petition) {
 		}
 	}
 	heardByUs := keep(petition.Silent, func(id catalog.BrokerID) bool { return r.healthy(r.draft.Broker(id)) })
-	successor := slices.ContainsFunc(heardByUs, p.MayBeElected) && (p.Quorum == 0 || r.hasWitnesses(&p.Partition))
+	successor := slices.ContainsFunc(heardByUs, p.MayBeElected) && (p.Quorum == 0 || p.HasWitnesses(r.draft.Active))
 	if staying := len(without(p.ISR, petition.Leave...)); staying < p.minISR && len(heardByUs) >= p.minISR && successor {
 		// These followers are well, and enough to commit. It is the leader that is cut off.
 		p.cause = fmt.Sprintf("%v cannot reach its followers %s, though the controller can", p.Leader, catalog.FormatBrokers(heardByUs))

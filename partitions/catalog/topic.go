@@ -102,6 +102,20 @@ func (p *Partition) MayBeElected(id BrokerID) bool {
 	return p.Quorum > 0 || slices.Contains(p.ISR, id) || slices.Contains(p.Eligible, id)
 }
 
+// Witnesses is how many replicas it takes to be sure of including one of every quorum.
+func (p *Partition) Witnesses() int { return len(p.Replicas) - p.Quorum + 1 }
+
+// HasWitnesses reports whether enough trusted replicas are active for a safe election by the quorum rule.
+func (p *Partition) HasWitnesses(active func(BrokerID) bool) bool {
+	found := 0
+	for _, id := range p.Replicas {
+		if active(id) && !slices.Contains(p.Distrusted, id) {
+			found++
+		}
+	}
+	return found >= p.Witnesses()
+}
+
 // About labels a partition in a trace.
 func About(topic string, index int32) map[string]string {
 	return map[string]string{"topic": topic, "partition": strconv.Itoa(int(index))}

@@ -38,7 +38,7 @@ func (v *View) lastCopy() bool {
 		}
 	}
 	if p.Quorum > 0 {
-		return vouching <= len(p.Replicas)-p.Quorum
+		return vouching < p.Witnesses()
 	}
 	return vouching == 0
 }
@@ -152,12 +152,12 @@ func (r *Replica) reviewHoles(now time.Time) error {
 		if r.leader == nil || r.leader.mayFind(hole) {
 			continue
 		}
-		if r.leader.neverCommitted(holes[0]) {
+		if r.leader.mayCutFor(hole) {
 			// Were later records kept, a producer's retry of these would pass for a duplicate.
 			if err := r.log.CutAtHoles(now); err != nil {
 				return err
 			}
-			return fmt.Errorf("offsets [%d,%d) are damaged and were never committed, so the log now ends there", holes[0].From, holes[0].To)
+			return fmt.Errorf("offsets [%d,%d) are damaged and were not all committed, so the log now ends at %d", hole.From, hole.To, r.log.EndOffset())
 		}
 		kept, err := r.log.GiveUp(hole)
 		if err != nil {
@@ -186,17 +186,20 @@ func (l *leader) mayFind(hole log.Hole) bool {
 	})
 }
 
-// neverCommitted reports whether a follower would still have a hole's records if they had been.
-func (l *leader) neverCommitted(hole log.Hole) bool {
-	unsure := 0
+// mayCutFor reports whether a hole's last record was never committed, since a follower
+// would still have it. That follower then has all that was, in this hole or an earlier one,
+// and wins the election that follows the cut. The watermark must not say otherwise.
+func (l *leader) mayCutFor(hole log.Hole) bool {
+	unsure, kept := 0, l.log.Holes()[0].From
 	for _, follower := range l.followers {
+		kept = max(kept, follower.end)
 		// Where every write is synced, a loss of power is all that makes most replicas distrusted.
 		distrusted := slices.Contains(l.view.Partition.Distrusted, follower.id) && l.view.Settings.FlushMessages != 1
 		if !follower.greeted() || distrusted || follower.end >= hole.To {
 			unsure++
 		}
 	}
-	return hole.From >= l.highWatermark && unsure < l.view.MinISR-1
+	return kept >= l.highWatermark && unsure < l.view.MinISR-1
 }
 
 // Scrubbed takes in a step of a scrub.
