@@ -59,9 +59,22 @@ func (l *leader) withheld(follower *progress) bool {
 
 // yieldIfFull reports whether the leader has asked to be replaced by one with room.
 func (l *leader) yieldIfFull(now time.Time) bool {
-	yields := l.view.full(l.view.Self.ID) && l.view.enoughHaveRoom()
+	yields := l.view.full(l.view.Self.ID) && l.view.enoughHaveRoom() && l.replaceable()
 	if yields {
 		l.ask(l.newPetition(StepDown, describeFull(l.view.Self.ID)), now)
 	}
 	return yields
+}
+
+// replaceable reports whether an election would fall on a follower with room. A ballot
+// with too few witnesses elects nobody, and one in which our log is the longest may elect us again.
+func (l *leader) replaceable() bool {
+	partition := l.view.Partition
+	if partition.Quorum == 0 {
+		return true
+	}
+	return partition.HasWitnesses(func(id catalog.BrokerID) bool { return l.view.Active[id] != 0 }) &&
+		slices.ContainsFunc(l.followers, func(follower *progress) bool {
+			return l.inISR(follower) && !l.view.full(follower.id) && follower.acknowledged == l.log.EndOffset()
+		})
 }
