@@ -156,3 +156,13 @@ func TestFeedWakesItsWaitersAndNeverGoesBack(t *testing.T) {
 		require.ErrorIs(t, err, context.Canceled)
 	})
 }
+
+func TestFollowerOfAFeedHearsOfACatalogThatCameJustBefore(t *testing.T) {
+	feed, first := catalog.NewFeed(), catalog.Empty().Edit().Catalog
+	feed.Publish(first)
+	var heard []catalog.Version
+	feed.Follow(func() { heard = append(heard, feed.Current().Version) })
+	second := first.Edit().Catalog
+	feed.Publish(second)
+	require.Equal(t, []catalog.Version{first.Version, second.Version}, heard)
+}

@@ -59,9 +59,11 @@ func (f *Feed) Await(ctx context.Context, wanted func(*Catalog) bool) (*Catalog,
 	}
 }
 
-// Follow calls changed after each later catalog. That call must not block.
+// Follow calls changed at once, since a catalog may have come since the caller last
+// looked, and then after each later one. That call must not block.
 func (f *Feed) Follow(changed func()) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.followers = append(f.followers, changed)
+	changed()
 }
