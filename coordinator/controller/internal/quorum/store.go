@@ -152,9 +152,13 @@ func (s *Store) load() (*raft.MemoryStorage, error) {
 	}
 	s.entries = map[uint64]bool{}
 	for _, key := range slices.Sorted(maps.Keys(rows)) {
+		if key == hardStateKey || key == snapshotKey || key == identityKey {
+			continue
+		}
 		index, isEntry := indexOf(key)
 		if !isEntry {
-			continue
+			// No checksum covers a key, and its row would pass for one that was never written.
+			return nil, fmt.Errorf("it has the unknown key %q", key)
 		}
 		entry := new(raftpb.Entry)
 		if err = decode(rows[key], entry); err != nil {

@@ -43,12 +43,14 @@ func TestDamagedStoreIsRefused(t *testing.T) {
 	misspell := func(text string) []byte { return bytes.ReplaceAll(sound, []byte(text), []byte("X"+text[1:])) }
 	metaPages := sound[: 2*os.Getpagesize() : 2*os.Getpagesize()]
 	for name, damaged := range map[string][]byte{
-		"in an entry":     misspell("the entry"),
-		"in the snapshot": misspell("the snapshot"),
-		"in the identity": bytes.ReplaceAll(sound, []byte("identityidentity"), []byte("identityXdentity")),
-		"cut short":       metaPages,
-		"zeroed":          append(metaPages, make([]byte, len(sound)-len(metaPages))...),
-		"another file":    bytes.Repeat([]byte("text\n"), 5000),
+		"in an entry":            misspell("the entry"),
+		"in the snapshot":        misspell("the snapshot"),
+		"in the identity":        bytes.ReplaceAll(sound, []byte("identityidentity"), []byte("identityXdentity")),
+		"in the key of the vote": misspell(hardStateKey),
+		"in the key of an entry": misspell(entryPrefix),
+		"cut short":              metaPages,
+		"zeroed":                 append(metaPages, make([]byte, len(sound)-len(metaPages))...),
+		"another file":           bytes.Repeat([]byte("text\n"), 5000),
 	} {
 		path := filepath.Join(t.TempDir(), "store")
 		require.NoError(t, os.WriteFile(path, damaged, 0o600))
