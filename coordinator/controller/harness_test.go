@@ -100,7 +100,7 @@ func (c *cluster) pass(duration time.Duration) {
 func (c *cluster) registration(n id) *Register {
 	c.drawn++
 	command := &Register{
-		Broker:            catalog.Broker{ID: n, Incarnation: catalog.Incarnation(c.drawn), RaftID: newRaftID(n, uint64(c.drawn)<<32)},
+		Broker:            catalog.Broker{ID: n, Incarnation: catalog.Incarnation(c.drawn), RaftID: newRaftID(n, c.drawn<<32)},
 		MinInSyncReplicas: c.settings.Topic(nil).MinInSyncReplicas, CommitRule: c.settings.Topic(nil).CommitRule,
 	}
 	if old := c.catalog.Broker(n); old != nil {

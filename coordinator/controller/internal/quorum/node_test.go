@@ -9,8 +9,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.etcd.io/raft/v3/raftpb"
 
-	"github.com/troupe/troupe/partitions/disk/disktest"
 	"google.golang.org/protobuf/proto"
+
+	"github.com/troupe/troupe/partitions/disk/disktest"
 )
 
 // member is a node whose state is the changes so far, joined.
