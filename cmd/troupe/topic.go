@@ -73,6 +73,7 @@ func createTopic(c *cli.Context, cl *client, topic kmsg.CreateTopicsRequestTopic
 	}
 	warn(c, config.Ineffective(configs)...)
 	awaitLeaders(c, cl, topic.Topic, answer.NumPartitions)
+	warnOfQuorumOfOne(c, cl, topic.Topic)
 	return cl.print(createdTopic{
 		Name: topic.Topic, ID: topicID(answer.TopicID),
 		PartitionCount: int(answer.NumPartitions), ReplicationFactor: int(answer.ReplicationFactor),
@@ -139,7 +140,21 @@ func alterTopic(c *cli.Context, cl *client) error {
 		return err
 	}
 	warn(c, config.Ineffective(configs)...)
+	warnOfQuorumOfOne(c, cl, topic)
 	return cl.print(changedTopic{Name: topic, verb: "Altered"})
+}
+
+// warnOfQuorumOfOne asks for the configs, since either of the two may be the brokers'
+// default. The change has been made, so it is no failure if they cannot be had.
+func warnOfQuorumOfOne(c *cli.Context, cl *client, name string) {
+	configs, _, err := cl.topicConfigs(c.Context, name)
+	if err != nil || config.CommitRule(configs["troupe.commit.rule"]) != config.QuorumRule || configs["min.insync.replicas"] != "1" {
+		return
+	}
+	if topic, err := cl.topic(c.Context, name); err == nil && topic.ReplicationFactor > 1 {
+		warn(c, "with troupe.commit.rule=quorum and min.insync.replicas=1, a partition is offline while its leader is away, "+
+			"even for a restart; raise min.insync.replicas")
+	}
 }
 
 // checkDeletions catches a misspelt name, which a broker would delete without complaint.

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -53,6 +54,25 @@ func TestARefusalIsGivenInTheBrokersWords(t *testing.T) {
 
 func TestDeletingAMisspeltConfigIsRefused(t *testing.T) {
 	start(t, "topic alter --delete-config segment.mss", newTopic(t, "")).fails(t, exitFailure, `"segment.mss" is not a topic config`)
+}
+
+func TestAQuorumOfOneGetsAWarningIfThereAreOtherReplicas(t *testing.T) {
+	for _, step := range []struct {
+		line   string
+		warned bool
+	}{
+		{"topic create lone --replication-factor 1 --config troupe.commit.rule=quorum --config min.insync.replicas=1", false},
+		{"topic create hasty --replication-factor 3 --config troupe.commit.rule=quorum --config min.insync.replicas=1", true},
+		{"topic alter hasty --config min.insync.replicas=2", false},
+		{"topic alter hasty --config min.insync.replicas=1", true},
+		{"topic alter hasty --delete-config troupe.commit.rule", false},
+		{"topic delete hasty", false},
+		{"topic delete lone", false},
+	} {
+		command := start(t, step.line)
+		command.succeeds(t)
+		require.Equal(t, step.warned, strings.Contains(command.stderr.String(), "offline while its leader is away"), step.line)
+	}
 }
 
 func TestAConfigWithNoEffectIsKeptWithAWarning(t *testing.T) {
