@@ -130,8 +130,11 @@ func (r *round) alterTopic(command *AlterTopic) error {
 	if err != nil || command.ValidateOnly || maps.Equal(overrides, topic.Configs) {
 		return err
 	}
-	r.decide(slog.LevelInfo, "topic-altered", map[string]string{"topic": topic.Name}, askedByClient,
-		"%s now overrides %v", topic.Name, slices.Sorted(maps.Keys(overrides)))
+	var pairs []string
+	for _, name := range slices.Sorted(maps.Keys(overrides)) {
+		pairs = append(pairs, fmt.Sprintf("%s=%.100q", name, overrides[name]))
+	}
+	r.decide(slog.LevelInfo, "topic-altered", map[string]string{"topic": topic.Name}, askedByClient, "%s now overrides %v", topic.Name, pairs)
 	r.configure(*topic, overrides)
 	for _, partition := range topic.Partitions {
 		r.settle(r.revision(partition, fmt.Sprintf("the configs of %s changed", topic.Name)))

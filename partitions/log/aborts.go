@@ -1,9 +1,9 @@
 package log
 
 import (
-	"bufio"
 	"encoding/binary"
 	"errors"
+	"hash/crc32"
 	"io"
 	"slices"
 	"sort"
@@ -42,7 +42,15 @@ func decodeAbort(raw []byte) abort {
 type abortIndex struct {
 	index
 	reach
+	// sums has a checksum for each block of entries, once the file is verified. A flipped
+	// bit that was believed would show an aborted transaction, or hide a committed one.
+	sums []uint32
 }
+
+// blockEntries is how many entries are read, and checked, at a time.
+const blockEntries = 32
+
+var errAbortsDamaged = errors.New("an index of aborted transactions is damaged")
 
 // reach spares a search the files that have nothing for it.
 type reach struct {
@@ -65,19 +73,78 @@ func (x *abortIndex) reset() error {
 }
 
 func (x *abortIndex) add(entry abort) {
+	place := x.count()
 	x.pending = appendFixed(binary.BigEndian.AppendUint16(x.pending, 0), entry)
 	x.Earliest = min(x.Earliest, entry.First)
+	if !x.verified {
+		return
+	}
+	if place%blockEntries == 0 {
+		x.sums = append(x.sums, 0)
+	}
+	last := &x.sums[len(x.sums)-1]
+	*last = crc32.Update(*last, castagnoli, x.pending[len(x.pending)-abortEntrySize:])
+}
+
+// verify reports whether the file holds what was written to it, and notes its sums.
+func (x *abortIndex) verify() (bool, error) {
+	if x.verified {
+		return true, nil
+	}
+	sound, err := x.index.verify()
+	x.sums = nil
+	for first := int64(0); sound && err == nil && first < x.count(); first += blockEntries {
+		var raw []byte
+		raw, err = x.readBlock(first / blockEntries)
+		x.sums = append(x.sums, crc32.Checksum(raw, castagnoli))
+	}
+	x.verified = sound && err == nil
+	return x.verified, err
+}
+
+func (x *abortIndex) readBlock(number int64) ([]byte, error) {
+	raw := make([]byte, min(x.count()-number*blockEntries, blockEntries)*abortEntrySize)
+	_, err := x.ReadAt(raw, number*blockEntries*abortEntrySize)
+	return raw, err
+}
+
+// abortReader reads the entries of a verified index, and keeps the block that it is in.
+type abortReader struct {
+	*abortIndex
+	number int64
+	block  []byte
+	err    error
+}
+
+func (r *abortReader) at(i int64) abort {
+	if r.err == nil && (r.block == nil || r.number != i/blockEntries) {
+		r.number = i / blockEntries
+		r.block, r.err = r.readBlock(r.number)
+		if errors.Is(r.err, io.EOF) || r.err == nil && crc32.Checksum(r.block, castagnoli) != r.sums[r.number] {
+			r.err = errAbortsDamaged
+		}
+	}
+	if r.err != nil {
+		return abort{}
+	}
+	return decodeAbort(r.block[i%blockEntries*abortEntrySize:])
 }
 
 // countBelow counts the entries whose markers lie below an offset.
-func (x *abortIndex) countBelow(offset batch.Offset) (count int64, err error) {
-	raw := make([]byte, abortEntrySize)
-	count = int64(sort.Search(int(x.count()), func(i int) bool {
-		_, readErr := x.ReadAt(raw, int64(i)*abortEntrySize)
-		err = errors.Join(err, readErr)
-		return err != nil || decodeAbort(raw).Last >= offset
-	}))
-	return count, err
+func (r *abortReader) countBelow(offset batch.Offset) int64 {
+	return int64(sort.Search(int(r.count()), func(i int) bool { return r.at(int64(i)).Last >= offset }))
+}
+
+// keepBelow drops the entries whose markers do not lie below an offset.
+func (x *abortIndex) keepBelow(offset batch.Offset) error {
+	entries := abortReader{abortIndex: x}
+	kept := entries.countBelow(offset)
+	if entries.err != nil {
+		return entries.err
+	}
+	err := x.keep(kept)
+	x.verified = false
+	return err
 }
 
 // overlapping visits, in the order of their markers, the entries that overlap [from, to).
@@ -85,25 +152,17 @@ func (x *abortIndex) overlapping(from, to batch.Offset, visit func(abort)) error
 	if x.Earliest >= to {
 		return nil
 	}
-	skipped, err := x.countBelow(from)
-	left := x.count() - skipped
-	if err != nil || left == 0 {
-		return err
-	}
-	entries := bufio.NewReaderSize(io.NewSectionReader(x, skipped*abortEntrySize, left*abortEntrySize), int(min(left, indexRun))*abortEntrySize)
-	for raw := make([]byte, abortEntrySize); left > 0; left-- {
-		if _, err := io.ReadFull(entries, raw); err != nil {
-			return err
-		}
-		entry := decodeAbort(raw)
-		if entry.First < to {
+	entries := abortReader{abortIndex: x}
+	for i := entries.countBelow(from); i < x.count(); i++ {
+		entry := entries.at(i)
+		if entries.err == nil && entry.First < to {
 			visit(entry)
 		}
-		if entry.Stable >= to {
+		if entries.err != nil || entry.Stable >= to {
 			break
 		}
 	}
-	return nil
+	return entries.err
 }
 
 // deciding returns the segments that have the marker of every transaction which
@@ -121,7 +180,18 @@ func (s *segment) stableEnd() batch.Offset { return min(s.End, s.aborts.OpenSinc
 
 // AbortedIn returns the aborted transactions that overlap a region, which must
 // just have been read.
-func (l *Log) AbortedIn(region Region) (found []AbortedTransaction, err error) {
+func (l *Log) AbortedIn(region Region) ([]AbortedTransaction, error) {
+	found, err := l.abortedIn(region)
+	if errors.Is(err, errAbortsDamaged) {
+		for _, s := range l.deciding(region.from, region.end) {
+			s.aborts.verified = false
+		}
+		return l.abortedIn(region)
+	}
+	return found, err
+}
+
+func (l *Log) abortedIn(region Region) (found []AbortedTransaction, err error) {
 	if region.size == 0 {
 		return nil, nil
 	}

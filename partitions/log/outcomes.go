@@ -25,6 +25,7 @@ func (l *Log) outcomesBelow(end batch.Offset) (o outcomes, err error) {
 		if s.aborts.count() == 0 {
 			continue
 		}
+		s.aborts.verified = false // The job could not rebuild it.
 		if err := l.ensureAborts(s); err != nil {
 			return o, err
 		}

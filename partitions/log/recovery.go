@@ -21,6 +21,8 @@ type Recovery struct {
 	BytesDropped int64
 	// Damage says why the log was marked suspect, or is "" if it was not.
 	Damage string
+	// Reached is set with Damage: an end offset that the log is known to have had.
+	Reached batch.Offset
 }
 
 // recoverer rebuilds a Log from its folder, in one pass over the segments. It
@@ -45,7 +47,7 @@ type recoverer struct {
 	vouched   batch.Offset
 	leftovers []string // Files that describe nothing, or may describe it wrongly.
 
-	boundsLost, stateLost bool
+	boundsLost, stateUnread, intact bool
 	// unreplayed are the segments that were scanned without the producers as of
 	// then, which it takes to index their aborts.
 	unreplayed []*segment
@@ -71,7 +73,7 @@ func (l *Log) recover(o Options, salvaged map[batch.Offset]bool, now time.Time) 
 	if r.sameBoot {
 		r.trusted, r.reached = math.MaxInt64, max(r.reached, l.state.Reached)
 	}
-	r.stateLost = o.Intact && l.state.file == nil
+	r.stateUnread, r.intact = l.state.file == nil, o.Intact
 	l.folder.namesSynced, l.folder.ownNameSynced, l.epochsUnsynced = l.state.Clean, l.state.Clean, !l.state.Clean
 	for _, step := range []func() error{r.list, r.loadProducers, r.scan, r.repair, r.restoreAborts, r.restoreEpochs, r.restoreBounds, r.dropHolesPastEnd} {
 		if err := step(); err != nil {
@@ -204,7 +206,7 @@ func (r *recoverer) scan() error {
 		r.recovery.Damage = fmt.Sprintf("the log ends at offset %d, but had reached %d", r.end, r.reached)
 	case r.sameBoot && active >= r.bounds.Base && (len(r.segments) == 0 || r.active().base < active):
 		r.recovery.Damage = fmt.Sprintf("segment %s is missing", fileName(active, logSuffix))
-	case r.stateLost && r.hasBeenWritten():
+	case r.stateUnread && r.intact && r.hasBeenWritten():
 		r.recovery.Damage = stateName + " is damaged or missing, so nothing says where the log should end"
 	}
 	return nil
@@ -356,6 +358,7 @@ func (r *recoverer) resume(s *segment, size int64) (bool, error) {
 // repair destroys the evidence for it.
 func (r *recoverer) repair() error {
 	if r.recovery.Damage != "" {
+		r.recovery.Reached = r.reached
 		if err := r.MarkSuspect(r.recovery.Damage); err != nil {
 			return err
 		}
@@ -398,10 +401,8 @@ func (r *recoverer) restoreAborts() error {
 // an epoch that starts at the log's end. The state has a checksum, and so goes first.
 func (r *recoverer) restoreEpochs() error {
 	last := epochStart{epoch: r.state.Epoch, start: r.state.Reached}
-	if reached := r.storedEpochs.below(r.end + 1); !r.sameBoot && !r.state.Clean {
-		if last.epoch = batch.NoLeaderEpoch; len(reached) > 0 {
-			last = reached[len(reached)-1]
-		}
+	if reached := r.storedEpochs.below(r.end + 1); r.stateUnread && r.recovery.Damage == "" && len(reached) > 0 {
+		last = reached[len(reached)-1]
 	}
 	if last.start == r.end && last.epoch > r.epochs.latest() && (r.nextEpoch == 0 || last.epoch < r.nextEpoch) {
 		r.epochs = r.epochs.with(last.epoch, last.start)

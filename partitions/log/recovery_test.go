@@ -331,3 +331,18 @@ func TestFlippedEpochInTheLastBatchIsNotBelievedAfterALossOfPower(t *testing.T) 
 	require.True(t, h.Suspect())
 	require.EqualValues(t, 0, h.LatestEpoch())
 }
+
+func TestFlippedDigitCannotGiveALogALaterEpochAfterALossOfPower(t *testing.T) {
+	for records := range 2 {
+		h := inMemory(t)
+		h.settings.FlushMessages = 1
+		h.fill(3)
+		h.epoch = 6
+		require.NoError(t, h.RecordEpoch(h.epoch))
+		h.fill(records)
+		require.NoError(t, h.Sync())
+		require.NoError(t, h.memory.Damage(h.folder.pathOf(epochsName), func(data []byte) []byte { return bytes.Replace(data, []byte("6 3"), []byte("7 3"), 1) }))
+		h.loseUnsynced()
+		require.EqualValues(t, 6, h.LatestEpoch())
+	}
+}

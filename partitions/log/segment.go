@@ -204,11 +204,7 @@ func (s *segment) rewind(to boundary, indexInterval int) error {
 		return err
 	}
 	if s.aborts.count() > 0 {
-		kept, err := s.aborts.countBelow(to.offset)
-		if err == nil {
-			err = s.aborts.keep(kept)
-		}
-		if err != nil {
+		if err := s.aborts.keepBelow(to.offset); err != nil {
 			return err
 		}
 	}

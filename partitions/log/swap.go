@@ -112,7 +112,7 @@ func (l *Log) takeIn(g group, now time.Time) error {
 	s := newSegment(l.folder, g.draft.base)
 	s.extent, s.firstAppend, s.lastAppend = g.draft.extent, g.draft.firstAppend, g.draft.lastAppend
 	s.offsets.written, s.times.written = g.draft.offsets.written, g.draft.times.written
-	s.aborts.written, s.aborts.reach = g.draft.aborts.written, g.draft.aborts.reach
+	s.aborts.written, s.aborts.reach, s.aborts.sums = g.draft.aborts.written, g.draft.aborts.reach, g.draft.aborts.sums
 	for _, merged := range g.sources[1:] {
 		if err := l.remove(merged.segment, now); err != nil {
 			return err

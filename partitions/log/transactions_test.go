@@ -365,3 +365,23 @@ func TestNoSnapshotReopensATransactionWhoseMarkerIsPurged(t *testing.T) {
 	h.deleteBelow(2)
 	inMemory(t).catchUpWith(h)
 }
+
+func TestFlippedBitInAnIndexOfAbortsIsNeverServed(t *testing.T) {
+	for at := range abortEntrySize {
+		h := inMemory(t)
+		h.putIn(7, "a=aborted")
+		h.mark(7, aborted)
+		h.putIn(7, "b=committed")
+		h.mark(7, committed)
+		h.put("|", "c=1")
+		want := map[string]string{"b": "committed", "c": "1"}
+		require.Equal(t, want, h.committedTable())
+		require.NoError(t, h.memory.Damage(h.folder.pathOf(fileName(0, abortsSuffix)), func(data []byte) []byte {
+			if at < len(data) {
+				data[at] ^= 2
+			}
+			return data
+		}))
+		require.Equal(t, want, h.committedTable(), "byte %d", at)
+	}
+}

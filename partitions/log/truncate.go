@@ -37,6 +37,7 @@ func (l *Log) truncateRecords(s *segment, end batch.Offset, now batch.Timestamp)
 	if err != nil {
 		return err
 	}
+	s.aborts.verified = false // What is kept gets a new checksum, which must not vouch for damage.
 	if err := l.ensureAborts(s); err != nil {
 		return err
 	}

@@ -108,6 +108,10 @@ func (a *replicaActor) open(view *View, now time.Time) (err error) {
 	if damage != "" {
 		a.decide(level, "damage", damage, describeDamaged(a.log))
 	}
+	if end, reached := a.log.EndOffset(), a.log.Recovery().Reached; end < reached && len(view.Partition.Replicas) == 1 {
+		a.decide(slog.LevelError, "data-loss", damage+", and there is no other replica",
+			fmt.Sprintf("the records at offsets [%d,%d) are lost; new records will get those offsets", end, reached))
+	}
 	return nil
 }
 

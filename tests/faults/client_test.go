@@ -3,6 +3,7 @@ package faults_test
 import (
 	"context"
 	"fmt"
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -29,6 +30,7 @@ func (r *rig) client(options ...kgo.Opt) *kgo.Client {
 		kgo.SeedBrokers(seeds...), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchCompression(kgo.NoCompression()),
 		kgo.ProducerLinger(0), kgo.MetadataMinAge(10 * time.Millisecond), kgo.FetchMaxWait(100 * time.Millisecond),
 		kgo.RetryBackoffFn(func(int) time.Duration { return 10 * time.Millisecond }), kgo.UnknownTopicRetries(-1),
+		kgo.RequestRetries(math.MaxInt32), // The usual 20 would, at this pace, give a failover only 200 ms.
 	}, options...)...)
 	require.NoError(r.t, err)
 	r.t.Cleanup(client.Close)

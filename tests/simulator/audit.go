@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/troupe/troupe/coordinator/transaction"
 	"github.com/troupe/troupe/partitions/batch"
 	"github.com/troupe/troupe/partitions/catalog"
 	"github.com/troupe/troupe/partitions/disk"
@@ -39,6 +40,17 @@ func (w *world) audit(c *client, ending *checker.Ending) {
 			c.sleep(100 * time.Millisecond)
 		}
 		remains.Serves = true
+	}
+	// The internal topics take no records from clients, so their coordinators must show that they serve.
+	if w.plan.has(transaction.Topic) {
+		t := newTransactor(c, "auditor")
+		for t.begin(); !t.end(t.commitOffset(c.name, partitions[0], c.newCommit(partitions[0], 0)), false); {
+			t.begin()
+		}
+		w.groups = append(w.groups, c.name)
+	}
+	for _, m := range w.machines {
+		m.troubled = false // All damage has been mended by now.
 	}
 	for _, where := range partitions {
 		for !c.readWhole(where, ending.Partitions[where]) {

@@ -103,3 +103,19 @@ func (t target) cutFile() string {
 	t.damage(path, func(data []byte) []byte { return data[:min(size, len(data))] })
 	return fmt.Sprintf("from %d to %d bytes, %s", len(data), size, path)
 }
+
+// zeroSector is damage that takes several batches with it.
+func (t target) zeroSector() string {
+	path, data := t.someFile()
+	if len(data) == 0 {
+		return ""
+	}
+	from := t.IntN(len(data))
+	to := min(from+512, len(data))
+	t.damage(path, func(data []byte) []byte {
+		data = slices.Clone(data)
+		clear(data[min(from, len(data)):min(to, len(data))])
+		return data
+	})
+	return fmt.Sprintf("in bytes [%d,%d) of %s", from, to, path)
+}

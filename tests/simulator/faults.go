@@ -49,6 +49,7 @@ var faults = []*fault{
 	{"full disk", 0.1, 0, target.fillDisk},
 	{"flipped bit", 0.15, 0.1, target.flipBit},
 	{"truncated file", 0.1, 0.1, target.cutFile},
+	{"zeroed sector", 0.1, 0.1, target.zeroSector},
 }
 
 // Kinds lists all that a long run must have counted at least once.
@@ -60,8 +61,10 @@ func Kinds() []string {
 	for _, f := range faults {
 		kinds = append(kinds, "fault: "+f.name)
 	}
-	for _, name := range counted {
-		kinds = append(kinds, name)
+	for kind, name := range counted {
+		if kind != "data-loss" { // Only a topic that promises nothing comes to that.
+			kinds = append(kinds, name)
+		}
 	}
 	return kinds
 }

@@ -18,7 +18,7 @@ var counted = map[string]string{
 	"election": "elections", "truncation": "truncations", "isr": "ISR changes", "duplicate": "dropped duplicates",
 	"controller": "controllers elected", "commit-rule": "commit rules adopted", "offline": "partitions offline",
 	"compaction": "compactions", "deletion": "deletions", "reset": "replicas reset", "damage": "damaged logs found",
-	"repair": "files rebuilt", "disk-failure": "replicas stopped by their disks", "disk-full": "disks found full", "rebalance": "rebalances", "restart": "actors restarted", "transaction-aborted": "transactions aborted by their coordinator",
+	"data-loss": "damaged records given up", "repair": "files rebuilt", "disk-failure": "replicas stopped by their disks", "disk-full": "disks found full", "rebalance": "rebalances", "restart": "actors restarted", "transaction-aborted": "transactions aborted by their coordinator",
 }
 
 func (l *listener) Enabled(context.Context, slog.Level) bool { return true }

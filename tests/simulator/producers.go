@@ -19,6 +19,9 @@ import (
 // maxInFlight is the most that an idempotent producer may have.
 const maxInFlight = 5
 
+// keyLifetime is after how many records a key goes out of use, so that its last one must stay.
+const keyLifetime = 15
+
 // parcel is a batch, with what the checker knows of its records.
 type parcel struct {
 	writes []*checker.Write
@@ -35,7 +38,7 @@ func (c *client) pack(model checker.Write, count int) *parcel {
 	}
 	for range count {
 		write := model
-		write.Name, write.Key = c.newName(), fmt.Sprintf("k%d", c.IntN(6))
+		write.Name, write.Key = c.newName(), fmt.Sprintf("k%d", len(c.stamped)/keyLifetime+c.IntN(4))
 		value := string(write.Name)
 		if write.Tombstone = write.Partition.Topic == table && c.Chance(0.2); write.Tombstone {
 			value = batchtest.Null

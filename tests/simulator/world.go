@@ -126,7 +126,7 @@ func (w *world) play() {
 		w.fail("%v", violation)
 	}
 	if !w.failed() && ending.Offsets == nil {
-		w.fail("broken: %s. A group's coordinator gives no stable offsets", checker.ServesAgain)
+		w.fail("broken: %s. A coordinator commits nothing, or gives no stable offsets", checker.ServesAgain)
 	}
 }
 
