@@ -185,3 +185,18 @@ func TestBatchThatNoOtherReplicaHasIsGivenUpAndTheRestCopied(t *testing.T) {
 	r.stop(1)
 	require.Equal(t, []string{"0:first", "2:third"}, r.readAll("t"))
 }
+
+func TestOnlyReplicaThatWasCutShortSaysWhatIsLost(t *testing.T) {
+	r := startRig(t, 1)
+	r.create("t", []id{1})
+	r.write("t", "a")
+	whole := len(r.segment(1, "t"))
+	r.write("t", "b")
+	segment := filepath.Join(r.folder(1, "t"), "00000000000000000000.log")
+	r.kill(1)
+	require.NoError(t, os.Truncate(segment, int64(whole)))
+	r.start(1)
+	r.awaitLog("level=ERROR", "data-loss", "offsets [1,2) are lost")
+	r.write("t", "c")
+	r.expect("t", "a", "c")
+}
