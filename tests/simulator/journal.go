@@ -32,11 +32,18 @@ func (s Story) String() string {
 	return text.String()
 }
 
+// outlineLines is as much as a reader can take in. A loop can make a story of any length.
+const outlineLines = 400
+
 // Outline keeps the faults and decisions that bear on a partition, or for the zero one on any.
 func (s Story) Outline(about checker.Partition) Story {
-	return slices.DeleteFunc(slices.Clone(s), func(line Line) bool {
+	outline := slices.DeleteFunc(slices.Clone(s), func(line Line) bool {
 		return line.Minor || about.Topic != "" && line.About != "" && line.About != about.String()
 	})
+	if left := len(outline) - outlineLines; left > 0 {
+		return append(outline[:outlineLines], Line{At: outline[outlineLines].At, Text: fmt.Sprintf("and %d more lines", left)})
+	}
+	return outline
 }
 
 // journal keeps a run's Result. Telling the story draws nothing, so it changes nothing.

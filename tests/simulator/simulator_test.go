@@ -65,7 +65,7 @@ func report(t *testing.T, seed Seed, failed Result) string {
 	if again.Fingerprint != failed.Fingerprint {
 		t.Errorf("seed %v does not replay: something hides a clock, a goroutine or the order of a map", seed)
 	}
-	return fmt.Sprintf("seed %v failed.\n\n%v\n%s\n\nTo replay it, with every message:\n  go test ./tests/simulator -run TestSeeds/%s -seed %d -seeds 1 -story",
+	return fmt.Sprintf("seed %v failed.\n\n%v\n%s\n\nTo replay it, with every message:\n  go test ./tests/simulator -v -run TestSeeds/%s -seed %d -seeds 1 -story",
 		seed, again.Story.Outline(again.About), strings.Join(failed.Failures[:min(len(failed.Failures), 5)], "\n"), seed.Rule, seed.Number)
 }
 

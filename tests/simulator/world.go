@@ -55,24 +55,32 @@ type world struct {
 	plan     plan
 	machines []*machine
 	network  *network
-	history  *checker.History
 	// newest is the latest catalog that any broker has applied.
-	newest  *catalog.Catalog
+	newest *catalog.Catalog
+	steps  int
+
+	// The clients share these.
+
 	clients []*client
-	// lastRequest is when the last that clients have sent will arrive.
-	lastRequest time.Duration
-	// groups are those whose offsets the clients commit.
+	history *checker.History
+	// groups are those whose offsets they commit.
 	groups []string
 	// stamped names each record by its timestamp, and drawn has the producer ids given out.
 	stamped map[batch.Timestamp]checker.Name
 	drawn   map[batch.ProducerID]bool
-	// calm is set before the faults begin, and after they have stopped.
-	calm       bool
+	// lastRequest is when the last that they have sent will arrive.
+	lastRequest time.Duration
+	rushes      int
+
+	// The faults share these.
+
+	// calm is set before they begin, and after they have stopped.
+	calm bool
+	// mendLast ends the latest, in a relay.
 	mendLast   func()
 	nextAmbush time.Duration
 	// established is the latest epoch of each partition whose start is known to be committed.
-	established   map[catalog.PartitionID]batch.LeaderEpoch
-	rushes, steps int
+	established map[catalog.PartitionID]batch.LeaderEpoch
 }
 
 // Run plays one seed. Raft draws its timeouts from crypto/rand, which has one source
