@@ -103,13 +103,13 @@ func (w *world) strike(id catalog.PartitionID) {
 	f := pick(w.Scheduler, w.plan.faults...)
 	if did := f.strike(target{w.machine(victim), partition, w.newest.Topic(id.Topic)}); did != "" {
 		w.count("fault: " + f.name)
-		w.note("", "FAULT %s: %v %s", f.name, victim, did)
+		w.note("FAULT %s: %v %s", f.name, victim, did)
 	}
 }
 
 // heal ends every fault.
 func (w *world) heal() {
-	w.note("", "the faults stop")
+	w.note("the faults stop")
 	w.calm, w.network.weather = true, weather{}
 	w.network.change(func() {
 		for _, link := range w.network.links {
@@ -161,8 +161,8 @@ func (t target) end(then func() string) string {
 		return then()
 	}
 	r.fuse = &fuse{changes: t.IntN(pick(t.Scheduler, 3, 20)), then: func() {
-		if t.machine.run == r {
-			t.note("", "%v %s", t.id, then())
+		if t.run == r {
+			t.note("%v %s", t.id, then())
 		}
 	}}
 	return "is doomed"
@@ -180,7 +180,7 @@ func (t target) cleanStop() string {
 		return ""
 	}
 	t.run.leaving = true
-	t.run.stop(func() { t.note("", "%v has stopped, %v", t.id, t.lasting(t.start)) })
+	t.run.stop(func() { t.note("%v has stopped, %v", t.id, t.lasting(t.start)) })
 	return "begins to stop"
 }
 

@@ -57,7 +57,7 @@ func newJournal(clock *actorstest.Scheduler, tell bool) *journal {
 	return &journal{clock: clock, telling: tell, result: Result{Tally: checker.Tally{}}}
 }
 
-func (j *journal) note(about, format string, args ...any) { j.tell(about, false, format, args...) }
+func (j *journal) note(format string, args ...any) { j.tell("", false, format, args...) }
 
 func (j *journal) whisper(about, format string, args ...any) { j.tell(about, true, format, args...) }
 

@@ -94,7 +94,7 @@ func (m *machine) start() {
 	if m.run != nil {
 		return
 	}
-	m.note("", "%v starts", m.id)
+	m.note("%v starts", m.id)
 	r := &run{machine: m, process: m.NewProcess(), stored: map[catalog.PartitionID]batch.Offset{}}
 	r.logger = slog.New(&listener{r})
 	r.node = newNode(r)
@@ -147,13 +147,13 @@ func (r *run) giveUp(cause error) {
 	if r.process.Dead() {
 		return
 	}
-	r.note("", "%v cannot start: %v", r.id, cause)
+	r.note("%v cannot start: %v", r.id, cause)
 	if !r.troubled {
 		r.fail("%v cannot start: %v", r.id, cause)
 	}
 	r.process.Kill()
 	r.After(0, func() {
-		if r.machine.run == r {
+		if r.run == r {
 			r.kill()
 			r.After(200*time.Millisecond, r.start)
 		}
@@ -166,7 +166,7 @@ func (r *run) onDisk(operation disktest.Operation, path string) error {
 	changes := operation != disktest.Read && operation != disktest.Open && operation != disktest.Size && operation != disktest.ReadDir
 	if r.fuse != nil && changes && !r.process.Dead() {
 		if r.fuse.changes--; r.fuse.changes < 0 {
-			r.note("", "%v is cut short as it comes to %s %s", r.id, operation, path)
+			r.note("%v is cut short as it comes to %s %s", r.id, operation, path)
 			r.process.Kill()
 			r.After(0, r.fuse.then)
 			return errDead

@@ -79,8 +79,8 @@ type topicPlan struct {
 func drawPlan(s *actorstest.Scheduler, rule config.CommitRule) plan {
 	p := plan{
 		rule: rule, brokers: pick(s, 3, 3, 3, 4, 5, 5), replicas: 3, minimums: pick(s, []int{2}, []int{2}, []int{2}, []int{2, 3}, []int{2, 1}),
-		flushes: s.Chance(0.2), pace: pick[time.Duration](s, 20, 60, 200) * time.Millisecond, duration: 5 * time.Second,
-		faultGap: pick[time.Duration](s, 100, 300, 1000) * time.Millisecond, ambush: pick(s, 0, 0.3, 0.7), sluggish: pick(s, 0, 0, 0.002, 0.02),
+		flushes: s.Chance(0.2), pace: millis(pick(s, 20, 60, 200)), duration: 5 * time.Second,
+		faultGap: millis(pick(s, 100, 300, 1000)), ambush: pick(s, 0, 0.3, 0.7), sluggish: pick(s, 0, 0, 0.002, 0.02),
 		weather: pick(s, weather{}, weather{loss: 0.01, repeats: 0.02, delays: 0.02}, weather{loss: 0.08, repeats: 0.1, delays: 0.1}),
 	}
 	if p.brokers == 5 && s.Chance(0.4) {
@@ -193,3 +193,5 @@ func (p *plan) String() string {
 	return fmt.Sprintf("rule=%s brokers=%d replicas=%d min.insync.replicas=%v flushes=%t topics=%v network=%+v faults=%q",
 		p.rule, p.brokers, p.replicas, p.minimums, p.flushes, topics, p.weather, faults)
 }
+
+func millis(n int) time.Duration { return time.Duration(n) * time.Millisecond }

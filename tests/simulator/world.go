@@ -94,7 +94,7 @@ func Run(t *testing.T, seed Seed, tell bool) Result {
 	}
 	w.journal, w.plan = newJournal(w.Scheduler, tell), drawPlan(w.Scheduler, seed.Rule)
 	w.network, w.history = newNetwork(w), w.plan.newHistory()
-	w.note("", "the plan: %v", &w.plan)
+	w.note("the plan: %v", &w.plan)
 	defer w.stopClients()
 	w.play()
 	return w.result
