@@ -13,8 +13,8 @@ var (
 	decisionKinds = strings.Fields(`
 		ballot commit-rule compaction config controller coordinator damage data-loss deletion disk-failure disk-full
 		disk-recovery disk-room duplicate election fence founding group-deleted group-empty group-stable isr limit
-		member-dropped offline offsets-deleted preferred-leaders quorum rebalance registration rejoin repair reset
-		restart retry static-rejoin stop topic-altered topic-created topic-deleted transaction-aborted
+		member-dropped offline offsets-deleted preferred-leaders quorum rebalance refused-batch registration rejoin
+		repair reset restart retry static-rejoin stop topic-altered topic-created topic-deleted transaction-aborted
 		transactional-id-expired truncation unfence
 	`)
 	messageKinds = strings.Fields(`

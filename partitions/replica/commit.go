@@ -64,7 +64,7 @@ func (l *leader) checkContact() error {
 // lacks these records could still show a later epoch than those that hold them.
 func (l *leader) commit(now time.Time) {
 	partition := l.view.Partition
-	held := l.held(partition.WantedQuorum, now)
+	held := agreed(l, l.flushedEnd, func(p *progress) batch.Offset { return p.acknowledged }, now)
 	switch {
 	case held < l.epochStart:
 	case partition.Quorum != partition.WantedQuorum:
@@ -85,33 +85,34 @@ func (l *leader) commit(now time.Time) {
 	}
 	l.coordinated.release(l.highWatermark)
 	l.answerDeletions()
+	l.passVerdicts(now)
 	if l.petition == nil && !l.yieldIfFull(now) {
 		l.reviewISR(now)
 	}
 }
 
-// held returns how much of the log is on that many replicas, ours among them, or for
-// 0 on the whole ISR.
-func (l *leader) held(quorum int, now time.Time) batch.Offset {
-	held := l.flushedEnd
+// agreed returns how far the replicas that commit have all come, by some measure in
+// which we have come to own. It is -1 if there are too few of them.
+func agreed[N batch.Offset | RollCall](l *leader, own N, measure func(*progress) N, now time.Time) N {
+	quorum := l.view.Partition.WantedQuorum
 	if quorum == 0 {
 		for _, follower := range l.followers {
 			if l.inISR(follower) || l.entering(follower) || l.keepingUp(follower, min(joiningLag, l.view.MaxLag), now) {
-				held = min(held, follower.acknowledged)
+				own = min(own, measure(follower))
 			}
 		}
-		return held
+		return own
 	}
-	ends := append(make([]batch.Offset, 0, 8), held)
+	reached := append(make([]N, 0, 8), own)
 	for _, follower := range l.followers {
 		// A broker that has started again may have lost what its last run acknowledged.
 		if l.view.Active[follower.id] == follower.epoch {
-			ends = append(ends, min(held, follower.acknowledged))
+			reached = append(reached, min(own, measure(follower)))
 		}
 	}
-	if len(ends) < quorum {
-		return batch.NoOffset
+	if len(reached) < quorum {
+		return -1
 	}
-	slices.Sort(ends)
-	return ends[len(ends)-quorum]
+	slices.Sort(reached)
+	return reached[len(reached)-quorum]
 }

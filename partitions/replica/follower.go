@@ -23,6 +23,7 @@ type follower struct {
 	// round is that of the latest push; ackDue and resend are what we owe for it.
 	round          Round
 	ackDue, resend bool
+	rollCall       RollCall
 	// refused is where the last push ended that was not sound.
 	refused batch.Offset
 }
@@ -93,6 +94,7 @@ func (f *follower) truncate(leader EpochEnd, now time.Time) error {
 func (f *follower) store(push *Push, batches []byte, now time.Time) error {
 	// The leader pushes only once it has accepted a greeting.
 	f.reconciled, f.ackDue, f.flushDue = true, true, true
+	f.rollCall = max(f.rollCall, push.RollCall)
 	if push.Round != f.round {
 		f.round, f.resend = push.Round, false
 	}
@@ -153,7 +155,7 @@ func (f *follower) reset(origin log.Origin, gaps log.Gaps, cause string, now tim
 func (f *follower) flushed() {
 	if f.ackDue {
 		f.effects.Send(f.view.Partition.Leader, &Ack{
-			Route: f.route(f.view.Self.Epoch), Round: f.round,
+			Route: f.route(f.view.Self.Epoch), Round: f.round, RollCall: f.rollCall,
 			Start: f.log.StartOffset(), End: f.log.EndOffset(), HighWatermark: f.highWatermark, Resend: f.resend,
 		})
 		f.ackDue, f.resend = false, false

@@ -33,6 +33,9 @@ type leader struct {
 	watches                watches
 	deletions              deletions
 	fetches                recentFetches
+	// verdicts wait for the answers to a roll call, and rollCall is the latest.
+	verdicts []verdict
+	rollCall RollCall
 	// These belong to the partition's coordinator, if it has one.
 	coordinated waiters
 	tenure      Reply[struct{}]
@@ -64,6 +67,7 @@ func (r *Replica) lead(now time.Time) error {
 func (l *leader) dismiss(err error) {
 	l.unflushed.fail(err)
 	l.uncommitted.fail(err)
+	l.withdrawVerdicts(err)
 	l.deletions.fail(err)
 	l.coordinated.fail(err)
 	l.tenure.fail(err)
@@ -134,6 +138,7 @@ func (l *leader) acknowledged(follower *progress, ack *Ack) {
 	follower.stored(ack.End)
 	follower.start, follower.acknowledged = ack.Start, max(follower.acknowledged, ack.End)
 	follower.watermark, follower.probing = max(follower.watermark, ack.HighWatermark), false
+	follower.rollCall = max(follower.rollCall, ack.RollCall)
 	if ack.Resend && ack.Round == follower.round {
 		follower.end, follower.acknowledged = ack.End, ack.End // They are lower than we knew if the follower has been reset.
 		follower.rewind()
@@ -197,15 +202,15 @@ func (l *leader) pushOrigin(follower *progress, origin log.Origin, now time.Time
 func (l *leader) newPush(follower *progress, now time.Time) *Push {
 	follower.pushedAt = now
 	return &Push{
-		Route: l.route(follower.epoch), Round: follower.round, From: follower.next, To: follower.next,
+		Route: l.route(follower.epoch), Round: follower.round, RollCall: l.rollCall, From: follower.next, To: follower.next,
 		HighWatermark: l.highWatermark, EpochStart: l.epochStart, Start: l.log.StartOffset(), Gaps: l.log.Gaps(), Purge: l.log.LatestPurge(),
 	}
 }
 
-// unconfirmed reports whether a follower has yet to confirm our start, end and watermark.
+// unconfirmed reports whether a follower has yet to confirm our start, end, watermark and roll call.
 func (l *leader) unconfirmed(follower *progress) bool {
-	return l.reachable(follower) &&
-		(follower.start < l.log.StartOffset() || follower.acknowledged < l.log.EndOffset() || follower.watermark < l.highWatermark)
+	return l.reachable(follower) && (follower.start < l.log.StartOffset() || follower.acknowledged < l.log.EndOffset() ||
+		follower.watermark < l.highWatermark || follower.rollCall < l.rollCall)
 }
 
 // probe sends an empty push where the last one has not settled things. It

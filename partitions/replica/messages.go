@@ -65,6 +65,9 @@ type Diverged struct {
 // behind a lost one are refused, and only the first refusal may cause a resend.
 type Round int32
 
+// RollCall counts the times that a leader has asked whether it still is one.
+type RollCall int64
+
 // Push carries the batches from From up to To as its body. An empty one carries
 // the high watermark, and finds out whether those before it arrived.
 type Push struct {
@@ -86,6 +89,8 @@ type Push struct {
 	// Epochs has the earlier epochs that the batches were written in, since no
 	// checksum covers a batch's own word for that.
 	Epochs []EpochEnd `cbor:"13,keyasint,omitempty"`
+	// RollCall is the leader's latest, which the ack repeats.
+	RollCall RollCall `cbor:"14,keyasint,omitempty"`
 }
 
 // Ack tells a leader how much of its log a follower has stored.
@@ -97,7 +102,8 @@ type Ack struct {
 	// Resend says that a push did not start at End, or was not sound, and was dropped.
 	Resend bool `cbor:"7,keyasint,omitempty"`
 	// Start is the follower's start offset.
-	Start batch.Offset `cbor:"8,keyasint,omitempty"`
+	Start    batch.Offset `cbor:"8,keyasint,omitempty"`
+	RollCall RollCall     `cbor:"9,keyasint,omitempty"`
 }
 
 // Kind implements bus.Message.

@@ -20,8 +20,11 @@ func (l *leader) produce(request *Produce, now time.Time) error {
 	header := request.Batch.Header()
 	stored, duplicate, err := l.admit(request, header, now)
 	switch {
-	case err != nil:
+	case kerr.IsRetriable(err):
 		request.Reply.fail(err)
+		return nil
+	case err != nil:
+		l.holdVerdict(request, header.ProducerID, err, now)
 		return nil
 	case duplicate:
 		// The original may not be committed yet, so the retry waits as it would.
@@ -40,10 +43,7 @@ func (l *leader) produce(request *Produce, now time.Time) error {
 	if request.Acks == AcksAll {
 		queue = &l.uncommitted
 	}
-	request.Batch = nil // A waiter may outlast its connection, and must not pin the frame.
-	if request.Taken != nil {
-		request.Taken()
-	}
+	request.release()
 	queue.add(waiter{end: stored.EndOffset, reply: &request.Reply, answer: answer})
 	l.flushDue = true
 	return nil

@@ -35,6 +35,8 @@ type progress struct {
 	// watermark is the follower's, by its last ack. It is NoOffset when we want
 	// a sign of life: after a greeting, and after an exit from the ISR.
 	watermark batch.Offset
+	// rollCall is the latest that it has answered.
+	rollCall RollCall
 
 	// next is where the next push starts. Those in [end, next) are unanswered.
 	next        batch.Offset

@@ -55,8 +55,7 @@ type Produce struct {
 	// use its memory again once Reply is called.
 	Batch batch.Batch
 	Acks  Acks
-	// Taken, if set, is called before Reply once the batch is in the log, and so
-	// no longer held here. It is not called for one that is refused.
+	// Taken, if set, is called if Reply has to wait, once the batch is no longer held here.
 	Taken func()
 	// Overtaking is set by the producer's session when an earlier batch for
 	// this partition is not known to be stored. A replica that knows nothing of
@@ -67,6 +66,13 @@ type Produce struct {
 	// marker may have passed it by.
 	EnlistedIn *batch.LeaderEpoch
 	Reply      Reply[Produced]
+}
+
+// release lets go of the batch: a request may outlast its connection, and must not pin the frame.
+func (r *Produce) release() {
+	if r.Batch = nil; r.Taken != nil {
+		r.Taken()
+	}
 }
 
 // Produced is where a batch was stored.

@@ -1,6 +1,7 @@
 package simulator
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"iter"
@@ -25,7 +26,11 @@ type client struct {
 	finished bool
 
 	// metadata is the latest catalog that it has been told. It may be far behind.
-	metadata    *catalog.Catalog
+	metadata *catalog.Catalog
+	// credulousSince, if set, has it believe a broker whose catalog is older than its own,
+	// back to that version. Some real clients do, and so return to a deposed leader.
+	credulousSince catalog.Version
+
 	connections map[catalog.BrokerID]*connection
 	named       int
 	// abandoned is set when it gives up on a request, which may yet be carried out.
@@ -90,7 +95,7 @@ func (c *client) rest() { c.sleep(c.Between(0, c.plan.pace)) }
 func (c *client) backOff() {
 	c.sleep(c.Between(time.Millisecond, c.plan.pace/2))
 	if m := pick(c.Scheduler, c.machines...); m.serving() {
-		if told := m.run.core.Replicas.Served().Current(); told.Version > c.metadata.Version {
+		if told := m.run.core.Replicas.Served().Current(); told.Version >= cmp.Or(c.credulousSince, c.metadata.Version) {
 			c.metadata = told
 		}
 	}

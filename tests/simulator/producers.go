@@ -112,10 +112,14 @@ func (c *client) drawProducerID() batch.ProducerID {
 // produceInOrder is an idempotent producer with several batches in flight. After a
 // failure it sends again all from the first that is unacknowledged.
 func (c *client) produceInOrder(where checker.Partition) {
+	if c.Chance(0.5) {
+		c.credulousSince = c.metadata.Version
+	}
 	for {
 		next := batchtest.Producer{ID: c.drawProducerID()}
 		var (
 			window []*parcel
+			begun  bool
 			err    error
 		)
 		for err == nil || retriable(err) {
@@ -124,13 +128,15 @@ func (c *client) produceInOrder(where checker.Partition) {
 				p.spec.Producer, window = new(next), append(window, p)
 				next.Sequence = next.Sequence.Add(int32(len(p.writes)))
 			}
+			sent := len(window)
 			if window, err = c.flush(window); err != nil {
 				c.backOff()
 			}
+			begun = begun || len(window) < sent
 			c.rest()
 		}
 		// Only lost records leave a gap, or a first batch that was overtaken as its session crashed.
-		if !errors.Is(err, kerr.OutOfOrderSequenceNumber) {
+		if excused := !begun || c.history.Topics[where.Topic].Lossy; !excused || !errors.Is(err, kerr.OutOfOrderSequenceNumber) {
 			c.fail("%s got %v", c.name, err)
 		}
 	}

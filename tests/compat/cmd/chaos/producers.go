@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math/rand/v2"
@@ -40,13 +41,23 @@ func (p producer) send(ctx context.Context, write *checker.Write, done func(*kgo
 	})
 }
 
-// sendAll returns once every write has its answer.
+// sendAll returns once every write has its answer, or ctx ends: a client whose own
+// context has ended answers nothing more until it is closed.
 func (p producer) sendAll(ctx context.Context, writes []*checker.Write) error {
-	var first kgo.FirstErrPromise
+	answers := make(chan error, len(writes))
 	for _, write := range writes {
-		p.send(ctx, write, first.Promise())
+		p.send(ctx, write, func(_ *kgo.Record, err error) { answers <- err })
 	}
-	return first.Err()
+	var first error
+	for range writes {
+		select {
+		case err := <-answers:
+			first = cmp.Or(first, err)
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return first
 }
 
 // recordOf names a marker by all that its replicas must agree on.
