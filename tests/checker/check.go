@@ -182,7 +182,7 @@ func (j *judge) checkCopyIsWhole(partition Partition, broker int32, has map[Offs
 	log := j.logs[partition]
 	for _, record := range log.Uncommitted {
 		write := j.byName[record.Name]
-		if has[record.Offset] == record.Name || record.Offset < log.Copies[broker].Start {
+		if has[record.Offset] == record.Name || record.Offset < log.Copies[broker].Start || j.wasGivenUp(partition, record.Offset) {
 			continue
 		}
 		last := write != nil && !write.Tombstone && log.committed[record.Offset] && log.replacedBelow[write.Key] == record.Offset

@@ -93,6 +93,11 @@ func TestEachBrokenPromiseIsFound(t *testing.T) {
 			r.Partitions[in].Copies = map[int32]Copy{1: {0, 3, r.Partitions[in].Uncommitted}, 2: {0, 3, []Record{{0, "a"}, {1, "c"}, {2, "b"}}}}
 		}},
 		{"a replica has a hole", LogsAgree, func(r *run) { r.Partitions[in].Copies = map[int32]Copy{1: {0, 3, []Record{{0, "a"}, {2, "c"}}}} }},
+		{"a replica lacks what it reported as damaged", kept, func(r *run) {
+			r.GiveUp(in, 1, 2)
+			r.Partitions[in].Copies = map[int32]Copy{1: {0, 3, []Record{{0, "a"}, {2, "c"}}}}
+		}},
+		{"an acknowledged record was given up", NothingLost, func(r *run) { r.GiveUp(in, 2, 3); r.remove(in, "c") }},
 		{"a read is taken back", ReadsStand, func(r *run) { r.Read(Reading{in, ReadUncommitted, 0, 1, []Record{{0, "b"}}}) }},
 		{"a read went past the end", ReadsStand, func(r *run) { r.Read(Reading{in, ReadUncommitted, 3, 4, nil}) }},
 		{"a read skipped a record", ReadsStand, func(r *run) { r.Read(Reading{in, ReadCommitted, 0, 2, []Record{{1, "b"}}}) }},

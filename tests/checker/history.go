@@ -8,6 +8,7 @@ package checker
 
 import (
 	"fmt"
+	"slices"
 	"sync"
 )
 
@@ -129,6 +130,7 @@ type History struct {
 	readings []Reading
 	// deleted holds the highest offset below which a client has asked for deletion.
 	deleted map[Partition]Offset
+	givenUp []stretch
 }
 
 // Send notes a write before it is first sent.
@@ -191,6 +193,23 @@ func (h *History) Delete(partition Partition, below Offset) {
 		h.deleted = map[Partition]Offset{}
 	}
 	h.deleted[partition] = max(h.deleted[partition], below)
+}
+
+type stretch struct {
+	partition Partition
+	from, to  Offset
+}
+
+// GiveUp notes that a broker has reported some offsets as damaged and lost. A peer that
+// has sound copies of a few keeps them, so replicas may differ there. It excuses no loss.
+func (h *History) GiveUp(partition Partition, from, to Offset) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.givenUp = append(h.givenUp, stretch{partition, from, to})
+}
+
+func (h *History) wasGivenUp(partition Partition, offset Offset) bool {
+	return slices.ContainsFunc(h.givenUp, func(s stretch) bool { return s.partition == partition && s.from <= offset && offset < s.to })
 }
 
 // Ending is the cluster once the faults and the clients have stopped, and it has come to rest.

@@ -2,6 +2,7 @@ package simulator
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"strconv"
 	"strings"
@@ -49,6 +50,12 @@ func (l *listener) Handle(_ context.Context, record slog.Record) error {
 		l.fail("%v: %s panicked: %s\n%s", l.id, labels["actor"], cause, labels["stack"])
 	case (kind == "restart" || kind == "stop") && !asked && !l.troubled:
 		l.fail("%v: %s: %s", l.id, record.Message, cause)
+	case kind == "data-loss":
+		var from, to checker.Offset
+		index, _ := strconv.Atoi(labels["partition"])
+		if _, err := fmt.Sscanf(record.Message, "data-loss: the records at offsets [%d,%d) are lost", &from, &to); err == nil {
+			l.history.GiveUp(checker.Partition{Topic: labels["topic"], Index: int32(index)}, from, to)
+		}
 	case kind == "election" || kind == "isr" || kind == "truncation" || kind == "commit-rule" || kind == "reset":
 		topic := l.newest.TopicNamed(labels["topic"])
 		if index, err := strconv.Atoi(labels["partition"]); err == nil && topic != nil && !l.calm {
