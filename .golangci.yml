@@ -211,6 +211,51 @@ linters:
             - github.com/troupe/troupe/partitions
             - github.com/troupe/troupe/coordinator
           deny: *higher-layers
+        nearest:
+          list-mode: lax
+          files: ["${base-path}/internal/nearest/**", "!$test", "!**/*test/*.go"]
+          allow:
+            - github.com/troupe/troupe/internal/nearest
+          deny: *higher-layers
+        fault:
+          list-mode: lax
+          files: ["${base-path}/internal/fault/**", "!$test", "!**/*test/*.go"]
+          allow:
+            - github.com/troupe/troupe/bus
+            - github.com/troupe/troupe/internal/nearest
+            - github.com/troupe/troupe/internal/fault
+          deny: *higher-layers
+        inspect:
+          list-mode: lax
+          files: ["${base-path}/internal/inspect/**", "!$test", "!**/*test/*.go"]
+          allow:
+            - github.com/troupe/troupe/bus
+            - github.com/troupe/troupe/actors
+            - github.com/troupe/troupe/partitions
+            - github.com/troupe/troupe/coordinator
+            - github.com/troupe/troupe/internal/nearest
+            - github.com/troupe/troupe/internal/inspect
+          deny: *higher-layers
+        why:
+          list-mode: lax
+          files: ["${base-path}/internal/why/**", "!$test", "!**/*test/*.go"]
+          allow:
+            - github.com/troupe/troupe/bus
+            - github.com/troupe/troupe/actors
+            - github.com/troupe/troupe/partitions
+            - github.com/troupe/troupe/coordinator
+            - github.com/troupe/troupe/internal/nearest
+            - github.com/troupe/troupe/internal/inspect
+            - github.com/troupe/troupe/internal/why
+          deny: *higher-layers
+        trace:
+          list-mode: lax
+          files: ["${base-path}/internal/trace/**", "!$test", "!**/*test/*.go"]
+          allow:
+            - github.com/troupe/troupe/bus
+            - github.com/troupe/troupe/internal/nearest
+            - github.com/troupe/troupe/internal/trace
+          deny: *higher-layers
         gateway:
           list-mode: lax
           files: ["${base-path}/gateway/**", "!$test", "!**/*test/*.go"]
@@ -219,6 +264,11 @@ linters:
             - github.com/troupe/troupe/actors
             - github.com/troupe/troupe/partitions
             - github.com/troupe/troupe/coordinator
+            - github.com/troupe/troupe/internal/nearest
+            - github.com/troupe/troupe/internal/fault
+            - github.com/troupe/troupe/internal/inspect
+            - github.com/troupe/troupe/internal/why
+            - github.com/troupe/troupe/internal/trace
             - github.com/troupe/troupe/gateway
           deny: *higher-layers
         broker:

@@ -107,16 +107,9 @@ func (o *Observer) settled() []Event {
 // meet follows the brokers at address and their peers, where they are new to
 // us. Each returned channel closes when one of them has first been tried.
 func (o *Observer) meet(address string, present []Presence) (tried []chan struct{}) {
-	found := map[NodeID]string{}
-	for _, presence := range present {
-		maps.Copy(found, presence.Peers)
-	}
-	for _, presence := range present {
-		found[presence.Node] = address
-	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	for node, address := range found {
+	for node, address := range rosterOf(address, present) {
 		if _, known := o.addresses[node]; !known {
 			o.addresses[node] = address
 			first := make(chan struct{})
