@@ -15,12 +15,13 @@ import (
 	"github.com/troupe/troupe/bus"
 	"github.com/troupe/troupe/coordinator/group"
 	"github.com/troupe/troupe/coordinator/transaction"
+	"github.com/troupe/troupe/internal/trace"
 )
 
 type traceOptions struct {
 	bus          string
 	json, recent bool
-	filter       traceFilter
+	filter       trace.Filter
 }
 
 func traceCommand() *cli.Command {
@@ -31,18 +32,22 @@ func traceCommand() *cli.Command {
 		Description: describeKinds(),
 		Flags: []cli.Flag{
 			option(&o.bus, "bus", defaultBus, remoteAddress, "find the cluster through the bus at `HOST:PORT`"),
-			option(&o.filter.topic, "topic", "", someText, "show only what concerns `TOPIC`"),
-			option(&o.filter.group, "group", "", someText, "show only what concerns `GROUP`"),
-			option(&o.filter.transaction, "transaction", "", someText, "show only what concerns the transactional `ID`"),
+			option(&o.filter.Topic, "topic", "", someText, "show only what concerns `TOPIC`"),
+			option(&o.filter.Group, "group", "", someText, "show only what concerns `GROUP`"),
+			option(&o.filter.Transaction, "transaction", "", someText, "show only what concerns the transactional `ID`"),
 			repeatable("kind", "show only events of this `KIND`"),
-			toggle(&o.filter.heartbeats, "heartbeats", "also show the traffic that flows when nothing happens"),
-			toggle(&o.filter.internal, "internal", "also show the messages that replicate "+group.Topic+" and "+transaction.Topic),
+			toggle(&o.filter.Heartbeats, "heartbeats", "also show the traffic that flows when nothing happens"),
+			toggle(&o.filter.Internal, "internal", "also show the messages that replicate "+group.Topic+" and "+transaction.Topic),
 			toggle(&o.recent, "recent", "start with the decisions that the brokers have kept"),
 			toggle(&o.json, "json", "print a JSON object for each event"),
 		},
 		Action: func(c *cli.Context) error {
-			o.filter.kinds = listed(c, "kind")
-			warn(c, strangeKinds(o.filter.kinds)...)
+			o.filter.Kinds = listed(c, "kind")
+			for _, kind := range o.filter.Kinds {
+				if err := trace.CheckKind(kind); err != nil {
+					warn(c, err.Error()) // The brokers may be of a later release.
+				}
+			}
 			return o.trace(c)
 		},
 	}
@@ -69,7 +74,7 @@ func (o *traceOptions) trace(c *cli.Context) error {
 		}
 		for _, event := range events {
 			switch {
-			case !o.filter.admits(event):
+			case !o.filter.Admits(&event):
 			case o.json:
 				err = writeJSON(out, event)
 			default:
@@ -85,27 +90,19 @@ func (o *traceOptions) trace(c *cli.Context) error {
 	}
 }
 
-type traceFilter struct {
-	topic, group, transaction string
-	kinds                     []string
-	heartbeats, internal      bool
-}
-
-func (f traceFilter) admits(event bus.Event) bool {
-	topic := event.About["topic"]
-	switch {
-	case event.Kind == bus.KindMissed:
-		return true // What was missed may be just what the filter looks for.
-	case f.topic != "" && topic != f.topic, f.group != "" && event.About["group"] != f.group,
-		f.transaction != "" && event.About["transaction"] != f.transaction:
-		return false
-	case (topic == group.Topic || topic == transaction.Topic) && event.To != "" && f.topic == "" && !f.internal:
-		return false // Their 50 partitions each would bury the rest. Decisions about them are few, and stay.
-	case len(f.kinds) > 0:
-		return slices.ContainsFunc(f.kinds, func(kind string) bool { return strings.EqualFold(kind, event.Kind) })
-	default:
-		return f.heartbeats || !event.Heartbeat
+// describeKinds is for the command's help.
+func describeKinds() string {
+	var text strings.Builder
+	list := func(title string, kinds []string) {
+		text.WriteString(title)
+		for row := range slices.Chunk(kinds, 5) {
+			text.WriteString("\n  " + strings.Join(row, " "))
+		}
 	}
+	list("Kinds of decision:", trace.DecisionKinds)
+	list("\nKinds of message between brokers:", trace.MessageKinds)
+	list("\nKinds of request, each with a KIND"+trace.ReplySuffix+":", trace.RequestKinds)
+	return text.String()
 }
 
 // traceColumns holds the widths of from, to, kind and subject. A stream cannot be

@@ -41,33 +41,11 @@ func TestTraceCanStartWithRecentDecisions(t *testing.T) {
 	start(t, "trace --recent --bus "+shared.BusAddr()).stdout.await(t, `(?m)^\d\d:\d\d:\d\d\.\d{3}  broker \d .* `+topic+`\b.*\(cause: `)
 }
 
-func TestTraceFiltersNeverHideAHole(t *testing.T) {
-	push := bus.Event{Kind: "push", Summary: bus.Summary{About: map[string]string{"topic": "a"}}}
-	beat := bus.Event{Kind: "beat", Summary: bus.Summary{Heartbeat: true}}
-	missed := bus.Event{Kind: bus.KindMissed}
-	for want, filter := range map[string]traceFilter{
-		"push missed":      {},
-		"push beat missed": {heartbeats: true},
-		"beat missed":      {kinds: []string{"vote", "BEAT"}},
-		"missed":           {topic: "b", heartbeats: true},
-	} {
-		var shown []string
-		for _, event := range []bus.Event{push, beat, missed} {
-			if filter.admits(event) {
-				shown = append(shown, event.Kind)
-			}
-		}
-		require.Equal(t, want, strings.Join(shown, " "))
-	}
-}
-
-func TestTraceShowsTheReplicationOfOffsetsOnlyWhenAsked(t *testing.T) {
-	about := bus.Summary{About: map[string]string{"topic": "__consumer_offsets"}}
-	push, election := bus.Event{To: "broker 2", Kind: "push", Summary: about}, bus.Event{Kind: "election", Summary: about}
-	require.False(t, traceFilter{}.admits(push))
-	require.True(t, traceFilter{}.admits(election))
-	require.True(t, traceFilter{internal: true}.admits(push))
-	require.True(t, traceFilter{topic: "__consumer_offsets"}.admits(push))
+func TestTraceNamesTheNearestKinds(t *testing.T) {
+	trace := start(t, "trace --kind Deletion --kind deletions --kind produce-reply --bus "+shared.BusAddr())
+	trace.stderr.await(t, `^troupe: warning: there is no kind "deletions"; the nearest are "deletion", .*\nFollowing`)
+	trace.stopsCleanly(t)
+	require.Contains(t, output(t, "trace --help"), " deletion")
 }
 
 func TestTraceLinesAreAlignedAndInert(t *testing.T) {

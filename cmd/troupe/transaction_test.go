@@ -17,6 +17,7 @@ import (
 
 	"github.com/troupe/troupe"
 	"github.com/troupe/troupe/bus"
+	"github.com/troupe/troupe/internal/trace"
 )
 
 const consumeCommitted = "consume --isolation read_committed --until-end"
@@ -327,8 +328,8 @@ func TestTransactionStateIsAnInternalTopic(t *testing.T) {
 	feed(t, "a\n", "produce", topic).fails(t, exitFailure, "only the brokers write")
 	start(t, "topic delete", topic).fails(t, exitFailure, "troupe transaction abort")
 	push := bus.Event{To: "broker 2", Kind: "push", Summary: bus.Summary{About: map[string]string{"topic": topic}}}
-	require.False(t, traceFilter{}.admits(push))
-	require.True(t, traceFilter{internal: true}.admits(push))
+	require.False(t, new(trace.Filter).Admits(&push))
+	require.True(t, (&trace.Filter{Internal: true}).Admits(&push))
 }
 
 func TestCommandsNameTheOfflinePartitionThatACommitAwaits(t *testing.T) {

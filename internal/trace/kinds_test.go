@@ -1,4 +1,4 @@
-package main
+package trace
 
 import (
 	"io/fs"
@@ -29,22 +29,16 @@ func TestTheKindsOfEventAreThoseInTheSource(t *testing.T) {
 	}))
 	// Each pattern is what stands before a kind, in the places that name one.
 	for before, listed := range map[string][]string{
-		`\bKind: +|\.Kind, [\w.]+ = |\.(?:Decide|decision)\(\s*|\.decide\([\w.]+, `: decisionKinds,
-		`Kind\(\) string +\{ return `:                             messageKinds,
-		`\{kmsg\.\w+, \d+, \d+, [\w.]+, |newCourier\[.*\]\(\w+, `: requestKinds,
+		`\bKind: +|\.Kind, [\w.]+ = |\.(?:Decide|decision)\(\s*|\.decide\([\w.]+, `: DecisionKinds,
+		`Kind\(\) string +\{ return `:                             MessageKinds,
+		`\{kmsg\.\w+, \d+, \d+, [\w.]+, |newCourier\[.*\]\(\w+, `: RequestKinds,
+		`newCourier\[.*\]\(\w+, `:                                 relayedKinds,
 	} {
 		var found []string
 		for _, match := range regexp.MustCompile(`(?:`+before+`)"([a-z-]+)"`).FindAllStringSubmatch(source.String(), -1) {
 			found = append(found, match[1])
 		}
 		slices.Sort(found)
-		require.Equal(t, slices.Compact(found), listed, "bring trace_kinds.go up to date")
+		require.Equal(t, slices.Compact(found), listed, "bring kinds.go up to date")
 	}
-}
-
-func TestTraceWarnsOfAKindThatItDoesNotKnow(t *testing.T) {
-	trace := start(t, "trace --kind Deletion --kind deletions --kind produce-reply --bus "+shared.BusAddr())
-	trace.stderr.await(t, `^troupe: warning: .* kind "deletions"; .*\nFollowing`)
-	trace.stopsCleanly(t)
-	require.Contains(t, output(t, "trace --help"), " deletion")
 }
