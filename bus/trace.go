@@ -62,6 +62,7 @@ type Tracer struct {
 	active  atomic.Bool
 	backlog chan *Event
 	missed  atomic.Int64
+	tally   tally
 
 	mu        sync.Mutex
 	decisions []Event
@@ -91,10 +92,13 @@ type Decision struct {
 	Cause string
 	// Level is how loudly it is logged; the zero value is Info.
 	Level slog.Level
+	// Tags are further names under which it is counted, where its kind says too little.
+	Tags []string
 }
 
 // Decide logs a decision, traces it, and keeps it for observers who come later.
 func (t *Tracer) Decide(decision Decision) {
+	t.tally.add(&decision)
 	event := Event{
 		Time: time.Now(), Broker: t.node, From: t.node.String(),
 		Kind: decision.Kind, Summary: decision.Summary, Cause: decision.Cause,

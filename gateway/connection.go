@@ -241,6 +241,7 @@ func (c *connection) collectReplies(now time.Time) (due time.Time) {
 			return deadline
 		}
 		c.reply(r)
+		c.gateway.latencies[r.api.key].observe(time.Since(r.arrived))
 		r.release()
 		r.task = nil // A mailbox and a stopped timer may each keep the request for a while.
 	}

@@ -260,6 +260,8 @@ func (f *fetch) reply(c *connection, r *request) error {
 			if p.err == nil {
 				if p.fetched.Records = allowance.take(p.fetched.Records, p.query.MaxBytes); p.fetched.Records.Size() == 0 {
 					p.fetched.Aborted = nil
+				} else {
+					c.gateway.topicCounters.of(hints.view, p.query.Partition.Topic).fetchedBytes.Add(uint64(p.fetched.Records.Size()))
 				}
 				continue
 			}

@@ -60,6 +60,8 @@ type Gateway struct {
 	memory        *memory
 	stuck         stuckPartitions
 	topicSettings topicSettings
+	topicCounters topicCounters
+	latencies     [kmsg.MaxKey + 1]latencyCounter
 	lose          atomic.Pointer[func(kmsg.Key) bool]
 
 	actor       *actors.Ref

@@ -108,6 +108,9 @@ func (p *production) send(view *catalog.Catalog, topic topicRef, partition produ
 				g.options.Producers.PutOff(id, header)
 			}
 		}
+		if topic.err == nil {
+			g.topicCounters.of(view, topic.topic.ID).refusedBatches.Add(1)
+		}
 		p.refuse(result, err)
 		return
 	}
@@ -116,10 +119,12 @@ func (p *production) send(view *catalog.Catalog, topic topicRef, partition produ
 	p.expect()
 	loan := p.request.lend(id)
 	taken := func() { loan.end(&g.stuck) }
+	counter, records, size := g.topicCounters.of(view, id.Topic), admitted.Header().Count, len(admitted)
 	g.options.Producers.Produce(&replica.Produce{
 		Partition: id, Batch: admitted, Acks: p.parsed.acks, Taken: taken,
 		Reply: func(produced replica.Produced, err error) {
 			taken()
+			counter.countProduced(records, size, err)
 			p.record(func() { p.fill(result, produced, err) })
 		},
 	}, producer.Transactional{ID: p.parsed.transactionalID, Manner: mannerOf(p.request.version, firstProduceThatEnlists)})

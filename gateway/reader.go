@@ -67,7 +67,7 @@ func (d *reader) next(ctx context.Context) (*request, error) {
 	if err := d.window.Enter(ctx, size, found.pipelined()); err != nil {
 		return nil, err
 	}
-	r := &request{api: found, size: size, load: size}
+	r := &request{api: found, size: size, load: size, arrived: time.Now()}
 	r.borrowers.Store(1)
 	if err := d.admit(ctx, r); err != nil {
 		r.Refuse()

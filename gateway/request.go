@@ -18,6 +18,8 @@ type request struct {
 	flexible      bool
 	correlationID int32
 	clientID      string
+	// arrived is when its turn came to be read.
+	arrived time.Time
 
 	// size is the frame's, without its length prefix.
 	size int

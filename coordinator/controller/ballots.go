@@ -123,7 +123,7 @@ func (r *round) electMostComplete(p *revision) {
 	p.enter(p.Leader)
 	end := logs[p.Leader].End
 	p.cause = fmt.Sprintf("no replica was known to have every committed record, and of all their logs this is the most complete, ending at offset %d", end)
-	if len(absent) > 0 {
+	if p.unclean = len(absent) > 0; p.unclean {
 		p.cause = fmt.Sprintf("unclean.leader.election.enable is on; records from offset %d on, and any others that only brokers %s hold, may be lost",
 			end, catalog.FormatBrokers(absent))
 	}

@@ -24,6 +24,28 @@ type revision struct {
 	touched bool
 	// lastResort is elected only if nobody else can be.
 	lastResort catalog.BrokerID
+	// unclean means that its new leader may lack committed records.
+	unclean bool
+}
+
+// The tags of decisions about a partition. An election may change the ISR too, so no kind counts these.
+const (
+	TagISRShrink       = "isr-shrink"
+	TagISRExpansion    = "isr-expansion"
+	TagUncleanElection = "unclean-election"
+)
+
+func (p *revision) tags() (tags []string) {
+	if len(without(p.was.ISR, p.ISR...)) > 0 {
+		tags = append(tags, TagISRShrink)
+	}
+	if len(without(p.ISR, p.was.ISR...)) > 0 {
+		tags = append(tags, TagISRExpansion)
+	}
+	if p.unclean {
+		tags = append(tags, TagUncleanElection)
+	}
+	return tags
 }
 
 func (r *round) revision(partition *catalog.Partition, cause string) *revision {
@@ -90,7 +112,10 @@ func (r *round) settle(p *revision) {
 	} else {
 		delete(r.ballots, p.ID)
 	}
-	r.explain(p)
+	explained := len(r.decisions)
+	if r.explain(p); len(r.decisions) > explained {
+		r.decisions[explained].Tags = p.tags()
+	}
 }
 
 func (r *round) explain(p *revision) {

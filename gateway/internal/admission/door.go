@@ -43,6 +43,13 @@ func (d *Door) Enter(host string) error {
 	return nil
 }
 
+// Count returns how many have entered and not left.
+func (d *Door) Count() int {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.count
+}
+
 // Leave undoes an Enter that succeeded.
 func (d *Door) Leave(host string) {
 	d.mu.Lock()
