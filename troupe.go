@@ -18,6 +18,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/troupe/troupe/gateway/web"
 	"github.com/troupe/troupe/internal/broker"
 	"github.com/troupe/troupe/partitions/catalog"
 )
@@ -41,8 +42,13 @@ type Config struct {
 	// Bus is the HOST:PORT of the bus, which `troupe trace` connects to. It
 	// defaults to a free loopback port.
 	Bus string
-	// HTTP is the HOST:PORT that serves /readyz. By default there is none.
+	// HTTP is the HOST:PORT of the console, the probes and the metrics. By default there is none.
 	HTTP string
+	// HTTPNames are host names by which that port may be reached, such as a
+	// proxy's. IP addresses, localhost and the machine's name always work.
+	HTTPNames []string
+	// Pprof serves Go's profiles on that port, under /debug/pprof/.
+	Pprof bool
 	// DataDir keeps the data from one run to the next. By default the data goes
 	// in a temporary directory, which Close removes.
 	DataDir string
@@ -105,7 +111,8 @@ func (c *Cluster) start(ctx context.Context, config Config) (err error) {
 	if c.shared, err = broker.NewShared(cmp.Or(config.Bus, loopback+":0"), settings, config.Brokers, config.Logger); err != nil {
 		return err
 	}
-	if c.http, err = broker.ServeHTTP(config.HTTP, c.ready.Load); err != nil {
+	site := web.Options{Ready: c.ready.Load, Bus: c.BusAddr(), Names: config.HTTPNames, Pprof: config.Pprof}
+	if c.http, err = broker.ServeHTTP(config.HTTP, site); err != nil {
 		return err
 	}
 	if c.dataDir == "" {

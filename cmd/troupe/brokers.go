@@ -1,8 +1,10 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
+	"regexp"
 	"runtime"
 
 	"github.com/urfave/cli/v2"
@@ -11,7 +13,23 @@ import (
 const defaultHTTP = "127.0.0.1:9680"
 
 func httpFlag(into *string) cli.Flag {
-	return option(into, "http", defaultHTTP, anyText, "answer GET /readyz on `HOST:PORT`, or nowhere if empty")
+	return option(into, "http", defaultHTTP, anyText, "serve the console, the probes and the metrics on `HOST:PORT`, or nowhere if empty")
+}
+
+var hostNamePattern = regexp.MustCompile(`^[\w-]+(\.[\w-]+)*\.?$`)
+
+func httpNameFlag(into *[]string) cli.Flag {
+	hostName := func(text string) (string, error) {
+		if !hostNamePattern.MatchString(text) {
+			return "", errors.New("give whole host names, such as kafka.example.com, with no scheme or port")
+		}
+		return text, nil
+	}
+	return option(into, "http-name", "", commaSeparated(hostName), "let the HTTP port be reached as `NAME,...` too, such as a proxy's")
+}
+
+func pprofFlag(into *bool) cli.Flag {
+	return toggle(into, "pprof", "serve Go's profiles on the HTTP port, under /debug/pprof/")
 }
 
 func setFlag() cli.Flag {

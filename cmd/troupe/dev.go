@@ -33,6 +33,8 @@ func devCommand() *cli.Command {
 				"serve Kafka clients on `PORT` and those after it, or on free ports if 0"),
 			option(&o.config.Bus, "bus", defaultBus, someText, "run the bus on `HOST:PORT`"),
 			httpFlag(&o.config.HTTP),
+			httpNameFlag(&o.config.HTTPNames),
+			pprofFlag(&o.config.Pprof),
 			option(&o.config.DataDir, "data-dir", ".troupe/dev", someText, "keep the data in `DIR`"),
 			toggle(&o.temp, "temp", "keep the data in a temporary directory, and remove it on stopping"),
 			setFlag(),

@@ -34,6 +34,8 @@ func serveCommand() *cli.Command {
 			option(&o.broker.Peers, "peers", "", peerList,
 				"every broker's bus, this one's included, as `ID=HOST:PORT,...` (default: stand alone)"),
 			httpFlag(&o.broker.HTTP),
+			httpNameFlag(&o.broker.HTTPNames),
+			pprofFlag(&o.broker.Pprof),
 			option(&o.configFile, "config", "", someText, "read Kafka's broker configs from a server.properties `FILE`"),
 			setFlag(),
 			logLevelFlag(&o.level, "info"),

@@ -18,6 +18,7 @@ import (
 	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/bus"
 	"github.com/troupe/troupe/gateway"
+	"github.com/troupe/troupe/gateway/web"
 	"github.com/troupe/troupe/partitions/catalog"
 	"github.com/troupe/troupe/partitions/disk"
 )
@@ -86,7 +87,8 @@ func (b *Broker) open(options *Options, logger *slog.Logger) (err error) {
 		return err
 	}
 	b.address = net.JoinHostPort(host, strconv.Itoa(int(port)))
-	if b.http, err = ServeHTTP(options.HTTP, b.Serving); err != nil {
+	site := web.Options{Ready: b.Serving, Bus: b.BusAddr(), Names: options.HTTPNames, Pprof: options.Pprof}
+	if b.http, err = ServeHTTP(options.HTTP, site, b.address, options.Peers[b.id]); err != nil {
 		return err
 	}
 

@@ -1,34 +1,33 @@
 package broker
 
 import (
+	"errors"
 	"net"
-	"net/http"
-	"sync"
-	"time"
 
-	"github.com/troupe/troupe/gateway"
+	"github.com/troupe/troupe/gateway/web"
 )
 
 // HTTPServer is a process's HTTP port. A nil one is no port.
 type HTTPServer struct {
-	server   http.Server
-	listener net.Listener
-	running  sync.WaitGroup
+	server  *web.Server
+	address net.Addr
 }
 
-// ServeHTTP listens on address, or returns nil if that is "".
-func ServeHTTP(address string, ready func() bool) (*HTTPServer, error) {
+// ServeHTTP listens on address, or returns nil if that is "". The port also goes by the
+// names in advertised, which are addresses that others were given for this process.
+func ServeHTTP(address string, options web.Options, advertised ...string) (*HTTPServer, error) {
 	if address == "" {
+		if options.Pprof || len(options.Names) > 0 {
+			return nil, errors.New("--pprof and --http-name need the HTTP port; give --http a HOST:PORT")
+		}
 		return nil, nil
 	}
 	listener, err := Listen("HTTP", "--http", address)
 	if err != nil {
 		return nil, err
 	}
-	s := &HTTPServer{listener: listener}
-	s.server.Handler, s.server.ReadHeaderTimeout, s.server.IdleTimeout = gateway.NewHTTPHandler(ready), 10*time.Second, time.Minute
-	s.running.Go(func() { _ = s.server.Serve(listener) }) // It returns only once closed.
-	return s, nil
+	options.Names = append(append(advertised, address), options.Names...)
+	return &HTTPServer{server: web.Serve(listener, options), address: listener.Addr()}, nil
 }
 
 // Addr is where the server listens, or "".
@@ -36,13 +35,12 @@ func (s *HTTPServer) Addr() string {
 	if s == nil {
 		return ""
 	}
-	return s.listener.Addr().String()
+	return s.address.String()
 }
 
 // Close stops the server.
 func (s *HTTPServer) Close() {
 	if s != nil {
-		_ = s.server.Close()
-		s.running.Wait()
+		s.server.Close()
 	}
 }

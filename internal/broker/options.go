@@ -27,6 +27,9 @@ type Options struct {
 	Bus string
 	// HTTP is "" for no HTTP port.
 	HTTP string
+	// HTTPNames are further host names of that port, and Pprof serves Go's profiles there.
+	HTTPNames []string
+	Pprof     bool
 	// Peers holds the bus addresses of the cluster's first brokers, this one's
 	// included. Without it the broker stands alone.
 	Peers map[catalog.BrokerID]string

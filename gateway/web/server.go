@@ -1,0 +1,111 @@
+// Package web is the HTTP port: the probes, the metrics, the route for faults, and the console.
+// It learns everything over the bus, so any broker's port shows the whole cluster.
+package web
+
+import (
+	"context"
+	"io"
+	"net"
+	"net/http"
+	"net/http/pprof"
+	"sync"
+	"time"
+
+	"golang.org/x/net/netutil"
+)
+
+const (
+	// maxConnections are served at once, and further ones wait in the kernel.
+	maxConnections = 256
+	maxHeaderBytes = 128 << 10
+	maxBodyBytes   = 64 << 10
+	readTimeout    = 10 * time.Second
+	writeTimeout   = time.Minute
+	idleTimeout    = 30 * time.Second
+)
+
+// Options describe the HTTP port of a process.
+type Options struct {
+	// Ready reports whether Kafka clients are being served.
+	Ready func() bool
+	// Bus is the address of this process's bus.
+	Bus string
+	// Names are the host names by which the port may be reached, besides localhost and the machine's own.
+	Names []string
+	// Metrics answers GET /metrics, unless it is nil.
+	Metrics http.Handler
+	// Pprof serves Go's profiles under /debug/pprof/.
+	Pprof bool
+}
+
+// Server is a running HTTP port.
+type Server struct {
+	server  http.Server
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+}
+
+// Serve answers on listener until Close, which closes it.
+func Serve(listener net.Listener, options Options) *Server {
+	ctx, cancel := context.WithCancel(context.Background())
+	s := &Server{cancel: cancel}
+	s.server = http.Server{
+		Handler:     withPolicy(http.MaxBytesHandler(s.routes(options), maxBodyBytes)),
+		BaseContext: func(net.Listener) context.Context { return ctx },
+		ConnState:   s.count,
+		ReadTimeout: readTimeout, WriteTimeout: writeTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
+	}
+	s.running.Go(func() { _ = s.server.Serve(netutil.LimitListener(listener, maxConnections)) }) // It returns only once closed.
+	return s
+}
+
+// count lets Close wait for the handlers, which http.Server's own does not.
+func (s *Server) count(_ net.Conn, state http.ConnState) {
+	switch state {
+	case http.StateNew:
+		s.running.Add(1)
+	case http.StateClosed:
+		s.running.Done()
+	}
+}
+
+// Close returns once nothing of the server is running.
+func (s *Server) Close() {
+	s.cancel()
+	_ = s.server.Close() // It fails only if the listener was closed before.
+	s.running.Wait()
+}
+
+func (s *Server) routes(options Options) http.Handler {
+	guard := newGuard(options.Names)
+	guarded := http.NewServeMux()
+	if options.Pprof {
+		guarded.HandleFunc("/debug/pprof/", pprof.Index)
+		guarded.HandleFunc("/debug/pprof/profile", pprof.Profile)
+		guarded.HandleFunc("/debug/pprof/symbol", pprof.Symbol)
+		guarded.HandleFunc("/debug/pprof/trace", pprof.Trace)
+	} else {
+		guarded.HandleFunc("/debug/pprof/", func(w http.ResponseWriter, _ *http.Request) {
+			refuse(w, http.StatusNotFound, "profiles are off; start the broker with --pprof")
+		})
+	}
+
+	mux := http.NewServeMux()
+	mux.Handle("/", guard.everyone(guarded))
+	mux.Handle("GET /healthz", probe("alive", func() bool { return true }))
+	mux.Handle("GET /readyz", probe("ready", options.Ready))
+	if options.Metrics != nil {
+		mux.Handle("GET /metrics", guard.browsers(options.Metrics))
+	}
+	return mux
+}
+
+func probe(state string, holds func() bool) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		if !holds() {
+			http.Error(w, "not "+state, http.StatusServiceUnavailable)
+			return
+		}
+		_, _ = io.WriteString(w, state+"\n") // A caller that has gone needs no answer.
+	}
+}
