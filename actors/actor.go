@@ -55,11 +55,14 @@ type ChildStopped struct{ Child *Ref }
 // Ref is an actor's address. It stays valid through restarts.
 type Ref struct {
 	name string
+	// parent is nil for one that the broker itself supervises.
+	parent *Ref
 	// mailbox is posted to directly: a PID is looked up again by name once its
 	// actor is dead, and would send our requests to the dead letters.
 	mailbox actor.Mailbox
 	stopped atomic.Bool
 	done    chan struct{}
+	setback atomic.Pointer[setback]
 }
 
 // Name returns the actor's name.

@@ -16,7 +16,6 @@ type shell struct {
 	system *System
 	spec   Spec
 	ref    *Ref
-	parent *Ref
 
 	// current and context are nil between incarnations.
 	current Actor
@@ -66,6 +65,7 @@ func (s *shell) incarnate(proto actor.Context) {
 	if s.stopping {
 		return
 	}
+	s.ref.revived()
 	s.context = &Context{shell: s, proto: proto, restarted: s.history.inARow > 0}
 	s.guard(nil, func() error {
 		s.current = s.spec.New()
@@ -80,8 +80,8 @@ func (s *shell) stopped() {
 	// A failure leaves the mailbox suspended, with requests still to refuse.
 	s.ref.mailbox.PostSystemMessage(&actor.ResumeMailbox{})
 	s.system.forget(s.ref)
-	if s.parent != nil {
-		s.parent.Send(ChildStopped{Child: s.ref})
+	if s.ref.parent != nil {
+		s.ref.parent.Send(ChildStopped{Child: s.ref})
 	}
 	close(s.ref.done)
 }
@@ -106,6 +106,7 @@ func (s *shell) guard(message any, step func() error) {
 	if cause == nil {
 		return
 	}
+	s.ref.failed(cause)
 	refuse(message)
 	s.retire(cause)
 	s.history.add(s.system.Now())

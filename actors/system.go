@@ -40,14 +40,14 @@ func (s *System) Spawn(spec Spec) *Ref {
 func (s *System) Stop(ref *Ref) { s.Await(ref.Stop()) }
 
 func (s *System) spawn(spawner actor.SpawnerContext, parent *Ref, spec Spec) *Ref {
-	ref := &Ref{name: spec.Name, done: make(chan struct{})}
+	ref := &Ref{name: spec.Name, parent: parent, done: make(chan struct{})}
 	ref.mailbox = s.NewMailbox(afterlife{ref})
 	s.mu.Lock()
 	s.spawned++
 	s.live[ref] = s.spawned
 	s.mu.Unlock()
 
-	shell := &shell{system: s, spec: spec, ref: ref, parent: parent}
+	shell := &shell{system: s, spec: spec, ref: ref}
 	// Names are left to protoactor, which makes each unique: a PID has no
 	// incarnation, so one that was reused could restart a healthy successor.
 	spawner.Spawn(actor.PropsFromProducer(func() actor.Actor { return shell },

@@ -5,9 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"log/slog"
-	"maps"
-	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -15,8 +12,6 @@ import (
 )
 
 const (
-	// keptDecisions is how many of its latest decisions a node remembers.
-	keptDecisions = 512
 	// traceBacklog bounds the events that wait to be published. A broker never
 	// waits for an observer: past this, events are counted and dropped.
 	traceBacklog = 4096
@@ -64,8 +59,7 @@ type Tracer struct {
 	missed  atomic.Int64
 	tally   tally
 
-	mu        sync.Mutex
-	decisions []Event
+	history history
 }
 
 // NewTracer returns a tap that is on no bus: it logs and keeps decisions only.
@@ -83,47 +77,6 @@ func (t *Tracer) Active() bool { return t.active.Load() }
 // those that go straight to a mailbox or a client.
 func (t *Tracer) Message(from, to, kind string, summary Summary) {
 	t.offer(&Event{Time: time.Now(), Broker: t.node, From: from, To: to, Kind: kind, Summary: summary})
-}
-
-// Decision is something that a broker chose to do, and why.
-type Decision struct {
-	Kind string
-	Summary
-	Cause string
-	// Level is how loudly it is logged; the zero value is Info.
-	Level slog.Level
-	// Tags are further names under which it is counted, where its kind says too little.
-	Tags []string
-}
-
-// Decide logs a decision, traces it, and keeps it for observers who come later.
-func (t *Tracer) Decide(decision Decision) {
-	t.tally.add(&decision)
-	event := Event{
-		Time: time.Now(), Broker: t.node, From: t.node.String(),
-		Kind: decision.Kind, Summary: decision.Summary, Cause: decision.Cause,
-	}
-	t.mu.Lock()
-	if len(t.decisions) == keptDecisions {
-		t.decisions = t.decisions[1:]
-	}
-	t.decisions = append(t.decisions, event)
-	t.mu.Unlock()
-	t.offer(&event)
-
-	var attributes []slog.Attr
-	for _, name := range slices.Backward(slices.Sorted(maps.Keys(decision.About))) {
-		attributes = append(attributes, slog.String(name, decision.About[name]))
-	}
-	attributes = append(attributes, slog.String("cause", decision.Cause))
-	t.logger.LogAttrs(context.Background(), decision.Level, decision.Kind+": "+decision.Detail, attributes...)
-}
-
-// Decisions returns the latest decisions, oldest first.
-func (t *Tracer) Decisions() []Event {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return slices.Clone(t.decisions)
 }
 
 func (t *Tracer) offer(event *Event) {

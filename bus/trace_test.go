@@ -60,7 +60,7 @@ func TestLateObserverGetsTheLatestDecisionsWithTheirCauses(t *testing.T) {
 	one.start()
 	const decided = keptDecisions + 10
 	for i := range decided {
-		one.Tracer().Decide(Decision{Kind: "election", Cause: fmt.Sprint(i), Level: slog.LevelDebug})
+		one.Tracer().Decide(Decision{Kind: "election", Subject: Subject(fmt.Sprint(i)), Cause: fmt.Sprint(i), Level: slog.LevelDebug})
 	}
 	events := eventsUntil(t, observe(t, one, true), func(event Event) bool { return event.Cause == fmt.Sprint(decided-1) })
 	require.Len(t, events, keptDecisions)

@@ -241,6 +241,11 @@ func (a *controllerActor) publish(now time.Time) {
 		a.applied.Publish(a.catalog)
 	}
 	voting := voters(a.node.Members())
+	ids := make([]catalog.BrokerID, len(voting))
+	for i, voter := range voting {
+		ids[i] = brokerOf(voter.ID)
+	}
+	a.Service.voters.Store(&ids)
 	a.seated.Store(len(voting) >= maxVoters || slices.ContainsFunc(voting, func(voter quorum.Member) bool { return voter.ID == self }))
 }
 

@@ -60,6 +60,7 @@ type Service struct {
 	// The actor publishes these.
 	active atomic.Int32
 	heard  atomic.Pointer[time.Time]
+	voters atomic.Pointer[[]catalog.BrokerID]
 	// seated means that this broker votes, or that enough others do.
 	seated atomic.Bool
 }
@@ -74,6 +75,7 @@ func Open(options Options) (*Service, error) {
 	}
 	s := &Service{Options: options, store: store, applied: catalog.NewFeed()}
 	s.active.Store(int32(catalog.NoBroker))
+	s.voters.Store(new([]catalog.BrokerID))
 	s.heard.Store(new(s.System.Now()))
 	handle[raftMessage](s)
 	handle[heartbeat](s)
@@ -106,6 +108,9 @@ func (s *Service) Applied() *catalog.Feed { return s.applied }
 
 // Active returns the active controller as far as this broker knows, or NoBroker.
 func (s *Service) Active() catalog.BrokerID { return catalog.BrokerID(s.active.Load()) }
+
+// Voters returns the brokers that vote in the metadata quorum, as far as this one knows.
+func (s *Service) Voters() []catalog.BrokerID { return *s.voters.Load() }
 
 // LastHeard is when this broker last heard an active controller.
 func (s *Service) LastHeard() time.Time { return *s.heard.Load() }

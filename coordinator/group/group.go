@@ -9,6 +9,7 @@ import (
 
 	"github.com/troupe/troupe/coordinator/group/internal/classic"
 	"github.com/troupe/troupe/coordinator/group/internal/consumer"
+	"github.com/troupe/troupe/coordinator/group/report"
 	"github.com/troupe/troupe/coordinator/shard"
 	"github.com/troupe/troupe/partitions/batch"
 	"github.com/troupe/troupe/partitions/catalog"
@@ -24,6 +25,7 @@ type membership interface {
 	Listing() (protocolType, state string)
 	Subscriptions(*catalog.Catalog) (topics map[string]bool, known bool)
 	Leave([]kmsg.LeaveGroupRequestMember, *shard.Step) []error
+	Report() report.Group
 	Resume(*shard.Step)
 	Tick(*shard.Step)
 	Erase(*shard.Step)

@@ -196,7 +196,7 @@ func (a *sessionActor) noteRetry(partition catalog.PartitionID, header batch.Hea
 	about := catalog.About(topic.Name, partition.Index)
 	about["producer"] = strconv.FormatInt(int64(header.ProducerID), 10)
 	a.Node.Tracer().Decide(bus.Decision{
-		Kind: "retry", Level: slog.LevelDebug, Cause: fmt.Sprintf("sequence %d has passed this broker before", header.BaseSequence),
+		Kind: "retry", Level: slog.LevelDebug, Subject: partition.Subject(), Cause: fmt.Sprintf("sequence %d has passed this broker before", header.BaseSequence),
 		Summary: bus.Summary{About: about, Detail: fmt.Sprintf("retry %d of producer %d", a.retries, header.ProducerID)},
 	})
 }

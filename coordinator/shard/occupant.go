@@ -112,6 +112,8 @@ func (o *occupant[R, S]) Receive(message any) error {
 		o.take(message)
 	case *roundTrip:
 		message.back()
+	case *glance[R, S]:
+		o.show(message)
 	case alarm:
 		o.alarm = nil
 		// Members whose requests are being refused must not be expelled for silence.

@@ -79,6 +79,11 @@ func (r *Runtime[R, S]) Close() { r.System.Stop(r.supervisor) }
 // PartitionFor returns the partition of a coordinator's topic that holds a key.
 // It is the one that Kafka would choose, which operators' scripts work out too.
 func PartitionFor(topic *catalog.Topic, key string) *catalog.Partition {
+	return topic.Partitions[IndexFor(key, len(topic.Partitions))]
+}
+
+// IndexFor is PartitionFor, for a topic of that many partitions.
+func IndexFor(key string, partitions int) int32 {
 	var hash int32
 	for _, unit := range utf16.Encode([]rune(key)) {
 		hash = 31*hash + int32(unit)
@@ -86,7 +91,7 @@ func PartitionFor(topic *catalog.Topic, key string) *catalog.Partition {
 	if hash == math.MinInt32 {
 		hash = 0
 	}
-	return topic.Partitions[int(max(hash, -hash))%len(topic.Partitions)]
+	return max(hash, -hash) % int32(partitions)
 }
 
 // Send hands a request to its machine. It never blocks.

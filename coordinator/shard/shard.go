@@ -148,6 +148,8 @@ func (s *shard[R, S]) Receive(message any) error {
 		}
 	case listing[S]:
 		s.list(message)
+	case *tour[R, S]:
+		s.guide(message)
 	case news:
 		stalled := stalled(s.Replicas.Served().Current(), s.partition)
 		if s.stalled.Load() && !stalled {
@@ -226,7 +228,7 @@ func (s *shard[R, S]) publish(done *entry[R, S]) {
 		seat.summary, seat.exists = done.summary, done.exists
 	}
 	for _, decision := range done.decisions {
-		decision.About = map[string]string{s.Noun: seat.key}
+		decision.About, decision.Subject = map[string]string{s.Noun: seat.key}, Subject(s.Noun, seat.key)
 		s.Tracer.Decide(decision)
 	}
 	done.reply(nil)
@@ -251,7 +253,7 @@ func (s *shard[R, S]) Stop(error) {
 
 func (s *shard[R, S]) decide(level slog.Level, cause, format string, args ...any) {
 	summary := bus.Summary{About: catalog.About(s.Topic, s.partition.Index), Detail: fmt.Sprintf(format, args...)}
-	s.Tracer.Decide(bus.Decision{Kind: "coordinator", Summary: summary, Cause: cause, Level: level})
+	s.Tracer.Decide(bus.Decision{Kind: "coordinator", Summary: summary, Cause: cause, Level: level, Subject: s.partition.Subject()})
 }
 
 func timestampOf(t time.Time) batch.Timestamp { return batch.Timestamp(t.UnixMilli()) }

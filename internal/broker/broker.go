@@ -35,6 +35,8 @@ type Broker struct {
 
 	node *bus.Node
 	core *Core
+	// closeDesk ends the answers to surveys.
+	closeDesk func()
 	// gateway starts once the broker has joined its cluster.
 	gateway *gateway.Gateway
 
@@ -103,6 +105,9 @@ func (b *Broker) open(options *Options, logger *slog.Logger) (err error) {
 		Peers: slices.Sorted(maps.Keys(peers)), Advertised: catalog.Broker{Host: host, Port: port, Bus: peers[b.id]},
 	})
 	if err != nil {
+		return err
+	}
+	if b.closeDesk, err = b.openDesk(); err != nil {
 		return err
 	}
 	return b.node.Start(peers)

@@ -44,6 +44,9 @@ func (b *Broker) stop(how manner) error {
 
 // release stops whichever parts were started, from the outside in.
 func (b *Broker) release(how manner) error {
+	if b.closeDesk != nil {
+		b.closeDesk()
+	}
 	if b.node != nil {
 		b.node.Close()
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/troupe/troupe/bus"
 	"github.com/troupe/troupe/partitions/batch"
 	"github.com/troupe/troupe/partitions/config"
 	"github.com/troupe/troupe/partitions/refusal"
@@ -66,6 +67,11 @@ type PartitionID struct {
 // Compare orders partitions, so that those from a map can be visited in one order.
 func (id PartitionID) Compare(other PartitionID) int {
 	return cmp.Or(compareTopicIDs(id.Topic, other.Topic), cmp.Compare(id.Index, other.Index))
+}
+
+// Subject files the decisions about a partition, apart from those about any other that had its name.
+func (id PartitionID) Subject() bus.Subject {
+	return bus.Subject("partition " + id.Topic.String() + "/" + strconv.Itoa(int(id.Index)))
 }
 
 // PartitionEpoch counts the changes to a partition, its leader's included.

@@ -202,7 +202,7 @@ func (a *replicaActor) after(err error, now time.Time) error {
 		a.service.ticker.Request(a.self)
 	}
 	a.startJobs(now)
-	a.slot.setWatermark(a.replica.Watermark())
+	a.slot.publish(a.replica.Watermark(), a.replica.extent())
 	return nil
 }
 
@@ -213,6 +213,7 @@ func (a *replicaActor) Stop(cause error) {
 // closeLog ends the replica and its jobs. Unless cleanly, it writes nothing.
 func (a *replicaActor) closeLog(cleanly bool) {
 	a.endJobs()
+	a.slot.withdraw()
 	if a.log == nil {
 		return
 	}

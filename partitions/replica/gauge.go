@@ -118,7 +118,7 @@ func (s *Service) reviewSpace() (changed bool, err error) {
 	if !s.fullDisks.setOwn(full) {
 		return false, err
 	}
-	decision := bus.Decision{Kind: "disk-room", Level: slog.LevelInfo, Cause: fmt.Sprintf("its disk has %d bytes free", free)}
+	decision := bus.Decision{Kind: "disk-room", Subject: s.self.ID.Subject(), Cause: fmt.Sprintf("its disk has %d bytes free", free)}
 	decision.Detail = fmt.Sprintf("%v takes records again", s.self.ID)
 	if full {
 		decision.Kind, decision.Level = "disk-full", slog.LevelError

@@ -123,6 +123,8 @@ func (a *replicaActor) refuse(message any) {
 		request.Reply.fail(err)
 	case *DeleteRecords:
 		request.Reply.fail(err)
+	case *Inspect:
+		request.Reply.send(Report{DiskFailure: a.outage.cause.Error()}, nil)
 	case actors.Request:
 		request.Refuse()
 	}
@@ -130,7 +132,7 @@ func (a *replicaActor) refuse(message any) {
 
 func (a *replicaActor) decide(level slog.Level, kind, cause, detail string) {
 	view := a.slot.view.Load()
-	a.Decide(bus.Decision{Kind: kind, Cause: cause, Level: level, Summary: bus.Summary{
+	a.Decide(bus.Decision{Kind: kind, Cause: cause, Level: level, Subject: a.slot.id.Subject(), Summary: bus.Summary{
 		About: catalog.About(view.Topic, view.Partition.ID.Index), Detail: detail,
 	}})
 }

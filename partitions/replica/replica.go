@@ -285,5 +285,5 @@ func (r *Replica) ask(petition *Petition, now time.Time) {
 
 func (r *Replica) decision(kind string, level slog.Level, cause, format string, args ...any) bus.Decision {
 	summary := bus.Summary{About: catalog.About(r.view.Topic, r.view.Partition.ID.Index), Detail: fmt.Sprintf(format, args...)}
-	return bus.Decision{Kind: kind, Summary: summary, Cause: cause, Level: level}
+	return bus.Decision{Kind: kind, Summary: summary, Cause: cause, Level: level, Subject: r.view.Partition.ID.Subject()}
 }

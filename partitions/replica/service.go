@@ -85,6 +85,9 @@ type slot struct {
 
 	mu     sync.Mutex
 	latest Watermark
+	// extent is that of the log, while it is open.
+	extent Extent
+	open   bool
 }
 
 func (s *slot) watermark() Watermark {
@@ -93,10 +96,16 @@ func (s *slot) watermark() Watermark {
 	return s.latest
 }
 
-func (s *slot) setWatermark(watermark Watermark) {
+func (s *slot) publish(watermark Watermark, extent Extent) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.latest = watermark
+	s.latest, s.extent, s.open = watermark, extent, true
+}
+
+func (s *slot) withdraw() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.open = false
 }
 
 // NewService takes the replicas' messages from a node that has not yet started.

@@ -30,16 +30,22 @@ func (v *View) enoughHaveRoom() bool {
 	return len(slices.DeleteFunc(slices.Clone(v.Partition.ISR), v.full)) >= v.MinISR
 }
 
-func (l *leader) checkRoom() error {
-	full := l.view.Self.ID
-	if !l.view.full(full) {
-		at := slices.IndexFunc(l.view.Partition.ISR, l.view.full)
-		if at < 0 || l.view.enoughHaveRoom() {
-			return nil
-		}
-		full = l.view.Partition.ISR[at]
+// lacksRoom returns the broker for whose full disk producers are refused, or 0.
+func (l *leader) lacksRoom() catalog.BrokerID {
+	if l.view.full(l.view.Self.ID) {
+		return l.view.Self.ID
 	}
-	return refusal.New(kerr.KafkaStorageError, "%s; writes resume when there is room", describeFull(full))
+	if at := slices.IndexFunc(l.view.Partition.ISR, l.view.full); at >= 0 && !l.view.enoughHaveRoom() {
+		return l.view.Partition.ISR[at]
+	}
+	return 0
+}
+
+func (l *leader) checkRoom() error {
+	if full := l.lacksRoom(); full != 0 {
+		return refusal.New(kerr.KafkaStorageError, "%s; writes resume when there is room", describeFull(full))
+	}
+	return nil
 }
 
 // spared reports whether a follower is to be out of the ISR, and sent no batches, because
