@@ -111,7 +111,7 @@ func (c *Cluster) start(ctx context.Context, config Config) (err error) {
 	if c.shared, err = broker.NewShared(cmp.Or(config.Bus, loopback+":0"), settings, config.Brokers, config.Logger); err != nil {
 		return err
 	}
-	site := web.Options{Ready: c.ready.Load, Bus: c.BusAddr(), Names: config.HTTPNames, Pprof: config.Pprof}
+	site := web.Options{Ready: c.ready.Load, Bus: c.BusAddr(), Names: config.HTTPNames, Pprof: config.Pprof, Metrics: c.shared.Metrics()}
 	if c.http, err = broker.ServeHTTP(config.HTTP, site); err != nil {
 		return err
 	}

@@ -89,7 +89,7 @@ func (b *Broker) open(options *Options, logger *slog.Logger) (err error) {
 		return err
 	}
 	b.address = net.JoinHostPort(host, strconv.Itoa(int(port)))
-	site := web.Options{Ready: b.Serving, Bus: b.BusAddr(), Names: options.HTTPNames, Pprof: options.Pprof}
+	site := web.Options{Ready: b.Serving, Bus: b.BusAddr(), Names: options.HTTPNames, Pprof: options.Pprof, Metrics: b.shared.Metrics()}
 	if b.http, err = ServeHTTP(options.HTTP, site, b.address, options.Peers[b.id]); err != nil {
 		return err
 	}
@@ -110,6 +110,7 @@ func (b *Broker) open(options *Options, logger *slog.Logger) (err error) {
 	if b.closeDesk, err = b.openDesk(); err != nil {
 		return err
 	}
+	b.measure()
 	return b.node.Start(peers)
 }
 
@@ -145,6 +146,7 @@ func (b *Broker) serve(ctx context.Context) (catalog.BrokerEpoch, error) {
 		Catalog: b.Catalog(), Replicas: core.Replicas, Producers: core.Producers, Groups: core.Groups, Transactions: core.Transactions,
 		Controller: core.Controller,
 	})
+	b.measure()
 	b.serving.Store(true)
 	return epoch, nil
 }

@@ -53,6 +53,7 @@ type Options struct {
 type Shared struct {
 	Bus      *bus.Server
 	Settings *config.Broker
+	measured measured
 }
 
 // CheckSettings returns what NewShared would find wrong with the settings, and starts nothing.

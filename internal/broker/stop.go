@@ -47,6 +47,7 @@ func (b *Broker) release(how manner) error {
 	if b.closeDesk != nil {
 		b.closeDesk()
 	}
+	b.stopMeasuring()
 	if b.node != nil {
 		b.node.Close()
 	}

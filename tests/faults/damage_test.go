@@ -145,6 +145,7 @@ func TestOnlyCopyLosesOneBatchAndSaysSo(t *testing.T) {
 	r.write("t", "first", "second", "third")
 	r.flipValue(1, "t", "second")
 	r.awaitLog("level=ERROR", "data-loss", "offsets [1,2) are lost", "00000000000000000001-2.lost")
+	r.awaitMetrics(map[string]float64{"data_losses_total": 1})
 	r.write("t", "fourth")
 	r.kill(1)
 	r.start(1)

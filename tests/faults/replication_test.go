@@ -128,6 +128,7 @@ func TestWithUncleanElectionAStaleFollowerLeads(t *testing.T) {
 	r.write("t", "c")
 	r.expect("t", "a", "c")
 	r.awaitLog("election", "records from offset 1 on", "may be lost")
+	r.awaitMetrics(map[string]float64{"unclean_leader_elections_total": 1})
 
 	r.start(1)
 	r.awaitISR("t", 1, 2)

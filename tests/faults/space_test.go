@@ -92,6 +92,7 @@ func TestFailedWriteStopsAReplicaOnceAndForAsLongAsTheDiskIsBad(t *testing.T) {
 		r.eventually("the disk has been tried twice", func() bool { return disks[1].Count(disktest.Remove) >= tried+2 })
 		require.Equal(t, moved.Epoch, r.awaitISR("t", 2, 3).Epoch)
 		require.Equal(t, 1, strings.Count(r.log.String(), "disk-failure"))
+		r.awaitMetrics(map[string]float64{"disk_failures_total": 1})
 		require.False(t, r.logged("restart"))
 
 		disks[1].SetFault(nil)
