@@ -64,6 +64,9 @@ func (c *Core) report(ctx context.Context, q *inspect.Question) inspect.Report {
 			report.TopicNames = append(report.TopicNames, topic.Name)
 		}
 	}
+	if q.Latest {
+		report.Latest = node.Tracer().Decisions()
+	}
 	if q.History {
 		report.History = map[bus.Subject]bus.Recollection{}
 		for _, subject := range subjects(current, q, named) {

@@ -59,6 +59,7 @@ type Broker struct {
 	Epoch   catalog.BrokerEpoch              `json:"-"`
 	Limits  Limits                           `json:"-"`
 	History map[bus.Subject]bus.Recollection `json:"-"`
+	Latest  []bus.Event                      `json:"-"`
 	// UnheardShards gives, for a coordinator's topic, the partitions that it leads and could not report on.
 	UnheardShards map[string][]int32 `json:"-"`
 }

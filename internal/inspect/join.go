@@ -76,7 +76,7 @@ func (s *survey) joinBrokers(c *Cluster, newest *Report, reports map[bus.NodeID]
 		broker.ID, broker.Bus = id, s.roster[id]
 		if report := reports[id]; report != nil {
 			broker.Serving, broker.DiskFull, broker.Started, broker.Unheard = report.Serving, report.DiskFull, report.Started, report.Unheard
-			broker.Actors, broker.Limits, broker.History = report.Actors, report.Limits, report.History
+			broker.Actors, broker.Limits, broker.History, broker.Latest = report.Actors, report.Limits, report.History, report.Latest
 			broker.UnheardShards = map[string][]int32{group.Topic: report.Groups.Unheard, transaction.Topic: report.Transactions.Unheard}
 		} else {
 			broker.Silence = cmp.Or(s.silences[id], "the broker that was asked first does not know its address")

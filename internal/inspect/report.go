@@ -36,6 +36,7 @@ type Question struct {
 
 	// History is that of all that is named, and of the brokers.
 	History bool
+	Latest  bool
 }
 
 // Report is one broker's answer.
@@ -63,6 +64,7 @@ type Report struct {
 	Groups       shard.Inspection[report.Group]
 	Transactions shard.Inspection[transaction.Report]
 	History      map[bus.Subject]bus.Recollection
+	Latest       []bus.Event
 }
 
 // Limits are the settings of a broker that explain what it does.

@@ -43,6 +43,8 @@ type Query struct {
 	Transactions []string
 	// History brings the decisions about all of that, and about the brokers.
 	History bool
+	// Latest brings each broker's latest decisions, whatever they are about.
+	Latest bool
 
 	// Patience is how long a broker may take to answer; the default is a second.
 	Patience time.Duration
@@ -85,7 +87,7 @@ func Survey(ctx context.Context, busAddress string, q Query) (*Cluster, error) {
 	s := survey{query: q, roster: roster, silences: map[bus.NodeID]string{}, patience: cmp.Or(q.Patience, defaultPatience)}
 	question := Question{
 		Patience: s.patience / 2, Actors: q.Actors, AllPartitions: q.AllPartitions || q.AllGroups, AllTransactions: q.AllTransactions, History: q.History,
-		Partitions: slices.Clone(q.Partitions), Groups: q.Groups, Transactions: slices.Clone(q.Transactions),
+		Partitions: slices.Clone(q.Partitions), Groups: q.Groups, Transactions: slices.Clone(q.Transactions), Latest: q.Latest,
 	}
 	for round := 1; ; round++ {
 		cluster := s.join(s.ask(ctx, question))
