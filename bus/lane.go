@@ -40,6 +40,12 @@ type lane struct {
 	heard     instant
 }
 
+func (l *lane) queue(stream Stream, message *outgoing) {
+	if l.outbox.add(stream, message) {
+		l.kick()
+	}
+}
+
 func (l *lane) kick() {
 	select {
 	case l.wake <- struct{}{}:
@@ -64,7 +70,7 @@ func (l *lane) send(ctx context.Context) {
 			return
 		case <-l.wake:
 		}
-		for {
+		for node.gate.Pass(node.done) {
 			beatDue := l.beatDue.Swap(false)
 			envelope = appendEnvelopeHeader(envelope[:0], l.header())
 			headerSize := len(envelope)
@@ -73,7 +79,9 @@ func (l *lane) send(ctx context.Context) {
 				break
 			}
 			// A failure is a loss like any other; the next envelope reveals it.
-			_ = node.publishers[l.id].Publish(subject, envelope)
+			if mute, _ := node.impairments.Load().cut(l.peer); !mute {
+				_ = node.publishers[l.id].Publish(subject, envelope)
+			}
 			if len(envelope) < envelopeBytes {
 				break
 			}
@@ -97,9 +105,12 @@ func (l *lane) header() *envelopeHeader {
 
 // receive takes one envelope from the peer.
 func (l *lane) receive(data []byte) {
+	peer := l.peer
+	if _, deaf := peer.node.impairments.Load().cut(peer); deaf || !peer.node.gate.Pass(peer.node.done) {
+		return
+	}
 	l.receiving.Lock()
 	defer l.receiving.Unlock()
-	peer := l.peer
 	header, frames, err := parseEnvelope(data)
 	if err != nil {
 		peer.complain(err.Error())

@@ -33,7 +33,12 @@ type Node struct {
 	drop       atomic.Pointer[func(NodeID, Message) bool]
 	publishers [laneCount]*nats.Conn
 
+	gate        Gate
+	impairments atomic.Pointer[impairments]
+	delayed     delayLine
+
 	ctx     context.Context
+	done    <-chan struct{}
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 
@@ -51,6 +56,7 @@ func NewNode(server *Server, id NodeID, address string, logger *slog.Logger) *No
 		onRefused: func(NodeID) {}, describe: func(NodeID) []byte { return nil },
 	}
 	n.ctx, n.cancel = context.WithCancel(context.Background())
+	n.done = n.ctx.Done()
 	n.peers.Store(&map[NodeID]*peer{})
 	n.cluster.Store(new(string))
 	return n
@@ -86,6 +92,7 @@ func (n *Node) Start(peers map[NodeID]string) error {
 
 	n.server.mu.Lock()
 	n.server.nodes[n.id] = n
+	delete(n.server.departed, n.id)
 	n.server.mu.Unlock()
 	// A node is its own peer too, so that what it sends itself crosses the bus.
 	n.learn(n.id, n.server.address, configured)
@@ -97,11 +104,14 @@ func (n *Node) Start(peers map[NodeID]string) error {
 	return nil
 }
 
-// Close takes the node off the bus at once, without sending what is queued.
+// Close takes the node off the bus at once, without sending what is queued. To its
+// peers it is then as a process that has ended, even if its server runs on.
 func (n *Node) Close() {
 	n.server.mu.Lock()
 	if n.server.nodes[n.id] == n {
 		delete(n.server.nodes, n.id)
+		n.server.departed[n.id] = Presence{Node: n.id, Cluster: n.Cluster(), Peers: n.peerAddresses(), Departed: true}
+		_ = n.server.desk.Publish(departureSubject(n.id), nil) // If the server has closed, so have their connections.
 	}
 	n.server.mu.Unlock()
 
@@ -109,6 +119,7 @@ func (n *Node) Close() {
 	n.cancel()
 	n.mu.Unlock()
 	n.running.Wait()
+	n.Impair() // That ends the delays' timer.
 	for _, publisher := range n.publishers {
 		if publisher != nil {
 			publisher.Close()
@@ -189,7 +200,8 @@ const StreamWindow = creditBytes / 4
 
 func (n *Node) send(to NodeID, via laneID, stream Stream, message Message, body Body, bodyResident int) {
 	peer := n.peer(to)
-	if drop := n.drop.Load(); peer == nil || (drop != nil && (*drop)(to, message)) {
+	dropped, delay := n.impairments.Load().fate(to, message.Kind())
+	if drop := n.drop.Load(); peer == nil || dropped || (drop != nil && (*drop)(to, message)) {
 		return
 	}
 	header := encode(message)
@@ -204,8 +216,10 @@ func (n *Node) send(to NodeID, via laneID, stream Stream, message Message, body 
 	if n.tracer.Active() {
 		n.tracer.Message(n.id.String(), to.String(), message.Kind(), message.Summary())
 	}
-	if lane := peer.lanes[via]; lane.outbox.add(stream, queued) {
-		lane.kick()
+	if delay > 0 {
+		n.delayed.add(&delayedMessage{due: time.Now().Add(delay), lane: peer.lanes[via], stream: stream, message: queued})
+	} else {
+		peer.lanes[via].queue(stream, queued)
 	}
 }
 

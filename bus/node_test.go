@@ -93,12 +93,12 @@ func TestForeignClusterIsNeitherHeardNorCountedAsContact(t *testing.T) {
 func TestLinkCutOneWayIsSilentAtBothEnds(t *testing.T) {
 	one, two := startPair(t)
 	one.reach(two)
-	two.Cut(1, true)
+	two.Impair(Impairment{Peer: 1, Deaf: true})
 	eventually(t, func() bool {
 		return time.Since(one.Contacts()[2].Last) > 3*HeartbeatInterval && time.Since(two.Contacts()[1].Last) > 3*HeartbeatInterval
 	})
 	healed := time.Now()
-	two.Cut(1, false)
+	two.Impair()
 	eventually(t, func() bool { return one.Contacts()[2].Last.After(healed) && two.Contacts()[1].Last.After(healed) })
 }
 

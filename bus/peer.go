@@ -47,7 +47,6 @@ type peer struct {
 	// heardUs is when, by its own account, the peer last heard us.
 	heardUs instant
 	refused atomic.Bool
-	cut     atomic.Bool
 	// redial cuts short the wait between two dials.
 	redial chan struct{}
 
@@ -100,7 +99,7 @@ func (p *peer) setAddress(address string, source addressSource) {
 // admits keeps other clusters out. A node that has not yet learned its cluster
 // neither speaks nor listens.
 func (p *peer) admits(cluster string) bool {
-	return cluster != "" && p.node.Cluster() != "" && !p.foreign(cluster) && !p.cut.Load()
+	return cluster != "" && p.node.Cluster() != "" && !p.foreign(cluster)
 }
 
 var errForeign = errors.New("the peer belongs to another cluster")
@@ -181,7 +180,17 @@ func (p *peer) subscribe(ctx context.Context) error {
 			return err
 		}
 		defer conn.Close()
-		p.refused.Store(false)
+		// The mark must go before anything is heard from the peer, or it would be fenced
+		// for it again. But a server that takes connections may have outlived its node.
+		if p.refused.Load() {
+			if _, err := p.introduce(ctx, conn, address); err != nil {
+				return err
+			}
+			p.refused.Store(false)
+		}
+		if _, err = conn.Subscribe(departureSubject(p.id), func(*nats.Msg) { broken() }); err != nil {
+			return err
+		}
 		subject := lane.id.subject(p.id, p.node.id)
 		if _, err = conn.Subscribe(subject, func(msg *nats.Msg) { lane.receive(msg.Data) }); err != nil {
 			return err

@@ -23,6 +23,8 @@ type Server struct {
 
 	mu    sync.Mutex
 	nodes map[NodeID]*Node
+	// departed holds the last word of each node that has closed, and not come back.
+	departed map[NodeID]Presence
 }
 
 // Listen starts a server on address. Port 0 picks a free port.
@@ -46,7 +48,7 @@ func Listen(address string, logger *slog.Logger) (*Server, error) {
 	embedded.SetLogger(log, false, false)
 	embedded.Start() // It has bound its port, or reported why not, when it returns.
 
-	s := &Server{nats: embedded, nodes: map[NodeID]*Node{}}
+	s := &Server{nats: embedded, nodes: map[NodeID]*Node{}, departed: map[NodeID]Presence{}}
 	if err = log.fatal(); err == nil {
 		bound := embedded.Addr().(*net.TCPAddr).AddrPort()
 		s.address = netip.AddrPortFrom(bound.Addr().Unmap(), bound.Port()).String()
@@ -84,23 +86,22 @@ func (s *Server) node(id NodeID) *Node {
 	return s.nodes[id]
 }
 
-// dial connects to the server of peer. A peer that shares this server behaves
-// as a process would: its connections break when it stops, and are then refused.
+// departureSubject tells a node's peers to break their connections with its server.
+func departureSubject(node NodeID) string { return fmt.Sprintf("troupe.departed.%d", node) }
+
+func notRunning(node NodeID) error {
+	return fmt.Errorf("%v is not running: %w", node, syscall.ECONNREFUSED)
+}
+
+// dial connects to the server of peer, with no socket if that is this one.
 func (s *Server) dial(ctx context.Context, peer NodeID, address string) (net.Conn, error) {
 	if address != s.address {
 		return dialTCP(address)(ctx)
 	}
-	node := s.node(peer)
-	if node == nil {
-		return nil, fmt.Errorf("%v is not running: %w", peer, syscall.ECONNREFUSED)
+	if s.node(peer) == nil {
+		return nil, notRunning(peer)
 	}
-	conn, err := s.nats.InProcessConn()
-	if err != nil {
-		return nil, err
-	}
-	forget := context.AfterFunc(node.ctx, func() { _ = conn.Close() })
-	context.AfterFunc(ctx, func() { forget() })
-	return conn, nil
+	return s.nats.InProcessConn()
 }
 
 // serverLog passes nats-server's log on, and keeps a fatal error for Listen,

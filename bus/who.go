@@ -36,6 +36,9 @@ type Presence struct {
 	Description []byte `cbor:"4,keyasint,omitempty"`
 	// Decisions are events in the JSON of a trace.
 	Decisions [][]byte `cbor:"5,keyasint,omitempty"`
+	// With Departed or Paused it is the server that speaks, for a node that cannot.
+	Departed bool `cbor:"6,keyasint,omitempty"`
+	Paused   bool `cbor:"7,keyasint,omitempty"`
 }
 
 // Describe sets, before Start, the source of the node's Presence.Description.
@@ -80,7 +83,13 @@ func (p *peer) introduce(ctx context.Context, conn *nats.Conn, address string) (
 		return Presence{}, err
 	}
 	for _, presence := range present {
-		if presence.Node == p.id {
+		switch {
+		case presence.Node != p.id:
+		case presence.Departed:
+			return Presence{}, notRunning(p.id)
+		case presence.Paused:
+			return Presence{}, fmt.Errorf("%v does not answer", p.id)
+		default:
 			return presence, nil
 		}
 	}
@@ -121,27 +130,31 @@ func (s *Server) answer(request *nats.Msg) {
 		return
 	}
 	s.mu.Lock()
-	nodes := maps.Clone(s.nodes)
+	nodes, present := maps.Clone(s.nodes), slices.Collect(maps.Values(s.departed))
 	s.mu.Unlock()
 
-	var present []Presence
 	for _, id := range slices.Sorted(maps.Keys(nodes)) {
 		present = append(present, nodes[id].answer(q))
 	}
 	_ = request.Respond(encode(present)) // The asker tries again.
 }
 
+func (n *Node) peerAddresses() map[NodeID]string {
+	addresses := map[NodeID]string{}
+	for id, peer := range *n.peers.Load() {
+		if id != n.id {
+			addresses[id] = peer.currentAddress()
+		}
+	}
+	return addresses
+}
+
 func (n *Node) answer(q question) Presence {
-	presence := Presence{Node: n.id, Cluster: n.Cluster(), Peers: map[NodeID]string{}, Description: n.describe(q.From)}
-	if q.To == n.id && q.From > 0 && (q.Cluster == "" || q.Cluster == presence.Cluster || presence.Cluster == "") {
+	presence := Presence{Node: n.id, Cluster: n.Cluster(), Peers: n.peerAddresses(), Description: n.describe(q.From), Paused: n.gate.IsShut()}
+	if !presence.Paused && q.To == n.id && q.From > 0 && (q.Cluster == "" || q.Cluster == presence.Cluster || presence.Cluster == "") {
 		n.learn(q.From, q.Address, introduced)
 		if peer := n.peer(q.From); peer != nil {
 			peer.greeted()
-		}
-	}
-	for id, peer := range *n.peers.Load() {
-		if id != n.id {
-			presence.Peers[id] = peer.currentAddress()
 		}
 	}
 	// An observer asks after subscribing, and so misses nothing from then on.

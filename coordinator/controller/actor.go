@@ -31,6 +31,7 @@ type (
 	tick     struct{}
 	advance  struct{}
 	campaign struct{}
+	beatNow  struct{}
 	refused  catalog.BrokerID
 	received struct {
 		from    catalog.BrokerID
@@ -97,6 +98,8 @@ func (a *controllerActor) Receive(message any) error {
 		a.client.submit(message, a.leader, now)
 	case *departure:
 		a.departure, a.beatAt = message, time.Time{}
+	case beatNow:
+		a.beatAt = time.Time{}
 	case refused:
 		if catalog.BrokerID(message) == a.leader {
 			a.node.ForgetLeader()
@@ -256,7 +259,7 @@ func (a *controllerActor) beat(now time.Time) {
 	broker := a.registration()
 	if broker != nil && a.leader != catalog.NoBroker && now.Sub(a.beatAt) >= a.Settings.SessionTimeout/heartbeatsPerSession {
 		a.beatAt = now
-		a.send(a.leader, &heartbeat{Epoch: broker.Epoch, Applied: a.catalog.Version, Stopping: a.departure != nil})
+		a.send(a.leader, &heartbeat{Epoch: broker.Epoch, Applied: a.catalog.Version, Stopping: a.departure != nil, ReplicasStopped: a.replicasStopped.Load()})
 	}
 }
 

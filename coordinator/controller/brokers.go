@@ -20,9 +20,9 @@ type session struct {
 	// currentAt is the last heartbeat that showed the broker to have applied
 	// owed, which was our version at the one before. A broker that beats but
 	// stays behind would lead by a catalog that is out of date.
-	currentAt time.Time
-	owed      catalog.Version
-	stopping  bool
+	currentAt                 time.Time
+	owed                      catalog.Version
+	stopping, replicasStopped bool
 }
 
 func (r *rules) session(broker *catalog.Broker) *session {
@@ -39,6 +39,7 @@ func (r *rules) heartbeat(current *catalog.Catalog, from catalog.BrokerID, beat 
 	}
 	session := r.session(broker)
 	session.heardAt, session.stopping = now, session.stopping || beat.Stopping
+	session.replicasStopped = session.replicasStopped || beat.ReplicasStopped
 	if beat.Applied >= session.owed {
 		session.currentAt, session.owed = now, current.Version
 	}
@@ -66,6 +67,8 @@ func (r *round) reviewSessions() {
 		case broker.Stopped:
 		case session.stopping:
 			r.fence(*broker, true, "it is shutting down")
+		case session.replicasStopped:
+			r.fence(*broker, true, "its replicas were stopped")
 		case broker.Fenced:
 			if r.healthy(broker) {
 				r.unfence(*broker)

@@ -39,6 +39,13 @@ func (s *Service) Leave(left func()) {
 	s.deliver(d)
 }
 
+// ReplicasStopped has this broker fenced for the rest of its epoch. It goes on voting,
+// and may be the active controller.
+func (s *Service) ReplicasStopped() {
+	s.replicasStopped.Store(true)
+	s.deliver(beatNow{})
+}
+
 // depart takes the next step of a departure. Heartbeats do the asking.
 func (a *controllerActor) depart() error {
 	self, contacts := a.Node.ID(), a.Node.Contacts()

@@ -35,6 +35,8 @@ type heartbeat struct {
 	Applied catalog.Version     `cbor:"2,keyasint"`
 	// Stopping asks the controller to move the broker's work to others.
 	Stopping bool `cbor:"3,keyasint,omitempty"`
+	// ReplicasStopped asks the same, for a broker that stays on as a member of the quorum.
+	ReplicasStopped bool `cbor:"4,keyasint,omitempty"`
 }
 
 func (*heartbeat) Kind() string { return "heartbeat" }
@@ -43,6 +45,9 @@ func (m *heartbeat) Summary() bus.Summary {
 	detail := fmt.Sprintf("broker-epoch=%d applied=%d", m.Epoch, m.Applied)
 	if m.Stopping {
 		detail += " stopping"
+	}
+	if m.ReplicasStopped {
+		detail += " replicas-stopped"
 	}
 	return bus.Summary{Detail: detail, Heartbeat: !m.Stopping}
 }

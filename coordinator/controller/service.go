@@ -63,6 +63,8 @@ type Service struct {
 	voters atomic.Pointer[[]catalog.BrokerID]
 	// seated means that this broker votes, or that enough others do.
 	seated atomic.Bool
+
+	replicasStopped atomic.Bool
 }
 
 // Open opens the metadata store, and takes the controller's messages from a

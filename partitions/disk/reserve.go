@@ -157,7 +157,11 @@ func (r *Reserve) wrap(file File, path string) File {
 	if file == nil {
 		return nil
 	}
-	wrapped := &reservedFile{File: file, reserve: r, path: path, dispensable: r.dispensable(path)}
+	return keepSendfile(&reservedFile{File: file, reserve: r, path: path, dispensable: r.dispensable(path)}, file)
+}
+
+// keepSendfile gives a wrapped file the descriptor of the file inside it, if that has one.
+func keepSendfile(wrapped, file File) File {
 	if descriptor, ok := file.(syscall.Conn); ok {
 		return struct {
 			File

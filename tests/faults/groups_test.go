@@ -209,7 +209,7 @@ func TestCutOffCoordinatorSendsItsMembersAway(t *testing.T) {
 	first := r.coordinateOn(all...)
 	groups := first.stableGroups(2 * patience)
 	parked := first.parkJoin(first.classicMember("rebalancing", 2*patience))
-	r.cut(true, 1, 2, 3)
+	r.cut(1, 2, 3)
 
 	require.ErrorIs(t, <-parked, kerr.NotCoordinator)
 	successor := r.line(2)

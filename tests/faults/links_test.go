@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/troupe/troupe/bus"
 	"github.com/troupe/troupe/partitions/catalog"
 )
 
@@ -16,7 +17,7 @@ func TestCutOffLeaderIsReplacedAndItsWaitingWriteFails(t *testing.T) {
 	r := startRig(t, 3)
 	r.create("t", all)
 	r.write("t", "a")
-	r.cut(true, 1, 2, 3)
+	r.cut(1, 2, 3)
 	_, err := r.produce(1, "t", kgo.AllISRAcks(), values("never committed"))
 	require.ErrorIs(t, err, kerr.NotLeaderForPartition)
 	_, err = r.fetch(1, "t")
@@ -27,7 +28,7 @@ func TestCutOffLeaderIsReplacedAndItsWaitingWriteFails(t *testing.T) {
 	_, err = r.produce(2, "t", kgo.AllISRAcks(), values("b"))
 	require.NoError(t, err)
 
-	r.cut(false, 1, 2, 3)
+	r.heal(1)
 	r.awaitLeader("t", 2)
 	r.awaitISR("t", all...)
 	r.awaitSameLogs("t", all...)
@@ -40,10 +41,10 @@ func TestFollowerThatCannotHearItsLeaderLeavesTheISR(t *testing.T) {
 	leader, deaf := others(all, controller)[0], others(all, controller)[1]
 	r.create("t", []id{leader, deaf, controller})
 	load := r.load("t")
-	r.running[deaf].Node().Cut(leader, true)
+	r.running[deaf].Node().Impair(bus.Impairment{Peer: leader, Deaf: true})
 	r.awaitPartition("t", "has lost its deaf follower", func(p *catalog.Partition) bool { return !slices.Contains(p.ISR, deaf) })
 	load.awaitProgress()
-	r.running[deaf].Node().Cut(leader, false)
+	r.heal(deaf)
 	r.awaitISR("t", all...)
 	load.verify()
 }
@@ -53,7 +54,7 @@ func TestLeaderThatCannotReachItsFollowersHandsOver(t *testing.T) {
 	replicas := others(r.ids(), r.controller())
 	r.create("t", replicas)
 	load := r.load("t")
-	r.cut(true, replicas[0], replicas[1:]...)
+	r.cut(replicas[0], replicas[1:]...)
 	r.awaitISR("t", replicas[1:]...)
 	load.verify()
 }
@@ -66,12 +67,11 @@ func TestLeaderHandsOverToFollowersThatReturnOutOfItsReach(t *testing.T) {
 	r.write("t", "a")
 	for _, n := range followers {
 		r.stop(n)
-		r.running[leader].Node().Cut(n, true)
 	}
+	r.cut(leader, followers...)
 	r.awaitISR("t", leader)
 
 	r.launch(followers...)
-	r.cut(true, leader, followers...)
 	r.awaitISR("t", followers...)
 	r.write("t", "b")
 	r.expect("t", "a", "b")

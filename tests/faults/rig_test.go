@@ -137,14 +137,18 @@ func (r *rig) drop(from id, kind string, to ...id) {
 	r.running[from].Node().Drop(func(peer id, message bus.Message) bool { return message.Kind() == kind && slices.Contains(to, peer) })
 }
 
-func (r *rig) heal(from id) { r.running[from].Node().Drop(nil) }
+func (r *rig) heal(n id) {
+	r.running[n].Node().Drop(nil)
+	r.running[n].Node().Impair()
+}
 
-// cut breaks or mends the links between a broker and some others, both ways.
-func (r *rig) cut(cut bool, n id, others ...id) {
+// cut breaks the links between a broker and some others, both ways, until it is healed.
+func (r *rig) cut(n id, others ...id) {
+	var cuts []bus.Impairment
 	for _, other := range others {
-		r.running[n].Node().Cut(other, cut)
-		r.running[other].Node().Cut(n, cut)
+		cuts = append(cuts, bus.Impairment{Peer: other, Mute: true, Deaf: true})
 	}
+	r.running[n].Node().Impair(cuts...)
 }
 
 func (r *rig) crash(n id, actor string) {
