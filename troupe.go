@@ -1,6 +1,7 @@
 // Package troupe runs a cluster of Kafka-compatible brokers in one process, for
 // development and for tests. They are the brokers that `troupe serve` runs one
 // to a process: they replicate over a bus, and keep their logs in real files.
+// A test can kill them, pause them, cut their links and take their power.
 package troupe
 
 import (
@@ -16,9 +17,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"golang.org/x/sync/errgroup"
-
-	"github.com/troupe/troupe/gateway/web"
 	"github.com/troupe/troupe/internal/broker"
 	"github.com/troupe/troupe/partitions/catalog"
 )
@@ -55,34 +53,45 @@ type Config struct {
 	// Settings are Kafka's broker configs, such as "num.partitions". Unless they
 	// say otherwise, group.initial.rebalance.delay.ms is 0.
 	Settings map[string]string
+	// Topics are created before Start returns, unless an earlier run has done so.
+	Topics []Topic
 	// Logger gets the brokers' logs. By default they are discarded.
 	Logger *slog.Logger
 }
 
-// Cluster is a running cluster.
+// Topic describes a topic.
+type Topic struct {
+	Name string
+	// Partitions defaults to num.partitions, and ReplicationFactor to default.replication.factor.
+	Partitions, ReplicationFactor int
+	// Settings are Kafka's topic configs, such as "min.insync.replicas".
+	Settings map[string]string
+}
+
+// Cluster is a running cluster. It is safe for concurrent use.
+//
+// Its brokers have ids from 1. A method that takes one away or brings one back waits for
+// the others to act on that, so that a test need not. But they can do so only while a
+// majority of them runs, and no Cut, Drop or Delay touches their metadata messages.
+// Otherwise the method returns as soon as the fault is in force. None waits over a minute.
 type Cluster struct {
 	dataDir   string
 	temporary bool
-	shared    *broker.Shared
-	http      *broker.HTTPServer
-	brokers   []*broker.Broker
-	ready     atomic.Bool
-
-	failed   chan error
-	closing  chan struct{}
-	watching sync.WaitGroup
-	close    func() error
+	process   *broker.Process
+	closed    atomic.Bool
+	close     func() error
 }
 
-// Start starts a cluster, and returns once every broker serves. The context
-// bounds only the start.
+var errClosed = errors.New("the cluster is closed")
+
+// Start starts a cluster, and returns once every broker serves and every topic is there.
+// The context bounds only the start.
 func Start(ctx context.Context, config Config) (*Cluster, error) {
 	config.Brokers = cmp.Or(config.Brokers, defaultBrokers)
 	if config.Brokers < 1 || config.Brokers > maxBrokers {
 		return nil, fmt.Errorf("cannot run %d brokers in one process; choose from 1 to %d", config.Brokers, maxBrokers)
 	}
-	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
-	c := &Cluster{dataDir: config.DataDir, failed: make(chan error, config.Brokers), closing: make(chan struct{})}
+	c := &Cluster{dataDir: config.DataDir}
 	c.close = sync.OnceValue(c.stop)
 	if err := c.start(ctx, config); err != nil {
 		return nil, errors.Join(err, c.Close())
@@ -94,25 +103,11 @@ func (c *Cluster) start(ctx context.Context, config Config) (err error) {
 	// Whoever develops against a cluster should not wait for members that will not come.
 	settings := map[string]string{"group.initial.rebalance.delay.ms": "0"}
 	maps.Copy(settings, config.Settings)
-	if err := broker.CheckSettings(settings, config.Brokers); err != nil {
-		return err
+	topics := make([]broker.Topic, len(config.Topics))
+	for i, topic := range config.Topics {
+		topics[i] = broker.Topic(topic)
 	}
-	// Every port is bound before anything is written, so a taken one leaves no
-	// half-made cluster behind.
-	listeners, err := listen(config)
-	defer func() {
-		for _, unused := range listeners {
-			_ = unused.Close()
-		}
-	}()
-	if err != nil {
-		return err
-	}
-	if c.shared, err = broker.NewShared(cmp.Or(config.Bus, loopback+":0"), settings, config.Brokers, config.Logger); err != nil {
-		return err
-	}
-	site := web.Options{Ready: c.ready.Load, Bus: c.BusAddr(), Names: config.HTTPNames, Pprof: config.Pprof, Metrics: c.shared.Metrics()}
-	if c.http, err = broker.ServeHTTP(config.HTTP, site); err != nil {
+	if err := cmp.Or(broker.CheckSettings(settings, config.Brokers), broker.CheckTopics(topics, config.Brokers)); err != nil {
 		return err
 	}
 	if c.dataDir == "" {
@@ -121,110 +116,51 @@ func (c *Cluster) start(ctx context.Context, config Config) (err error) {
 		}
 		c.temporary = true
 	}
-	if err := claimDataDir(c.dataDir, config.Brokers); err != nil {
-		return err
-	}
-
-	peers := map[catalog.BrokerID]string{}
-	for id := range catalog.BrokerID(config.Brokers) {
-		peers[id+1] = c.shared.Bus.Address()
-	}
-	for id := catalog.BrokerID(1); len(listeners) > 0; id++ {
-		options := broker.Options{ID: id, DataDir: brokerDir(c.dataDir, id), Listener: listeners[0], Shared: c.shared, Peers: peers, Logger: config.Logger}
-		listeners = listeners[1:]
-		started, err := broker.Start(options)
-		if err != nil {
-			return err
-		}
-		c.brokers = append(c.brokers, started)
-	}
-	return c.awaitReady(ctx)
-}
-
-func listen(config Config) (listeners []net.Listener, err error) {
-	for i := range config.Brokers {
-		port := 0
+	brokers := make([]broker.Options, config.Brokers)
+	for i := range brokers {
+		id, port := catalog.BrokerID(i+1), 0
 		if config.Port != 0 {
 			port = config.Port + i
 		}
-		listener, err := broker.Listen("Kafka clients", "--port", net.JoinHostPort(loopback, strconv.Itoa(port)))
-		if err != nil {
-			return listeners, err
+		brokers[i] = broker.Options{
+			ID: id, DataDir: brokerDir(c.dataDir, id), Listen: net.JoinHostPort(loopback, strconv.Itoa(port)), ListenFlag: "--port",
 		}
-		listeners = append(listeners, listener)
 	}
-	return listeners, nil
-}
-
-// awaitReady also waits until each broker knows all the others as they now are,
-// so that a client's first Metadata is whole whichever broker it asks.
-func (c *Cluster) awaitReady(ctx context.Context) error {
-	group, groupCtx := errgroup.WithContext(ctx)
-	for _, b := range c.brokers {
-		group.Go(func() error { return b.AwaitReady(groupCtx) })
-	}
-	if err := group.Wait(); err != nil {
+	c.process, err = broker.OpenProcess(broker.ProcessOptions{
+		Bus: cmp.Or(config.Bus, loopback+":0"), HTTP: config.HTTP, HTTPNames: config.HTTPNames, Pprof: config.Pprof,
+		Settings: settings, AllowFaults: true, Logger: config.Logger,
+	}, brokers...)
+	if err != nil {
 		return err
 	}
-	var latest catalog.Version
-	for _, b := range c.brokers {
-		latest = max(latest, b.Catalog().Current().Version)
+	if err := claimDataDir(c.dataDir, config.Brokers); err != nil {
+		return err
 	}
-	for _, b := range c.brokers {
-		if _, err := b.Catalog().Await(ctx, func(known *catalog.Catalog) bool { return known.Version >= latest }); err != nil {
-			return err
-		}
-		c.watching.Go(func() {
-			select {
-			case err := <-b.Failed():
-				c.failed <- err
-			case <-c.closing:
-			}
-		})
-	}
-	c.ready.Store(true)
-	return nil
+	return c.process.Start(ctx, topics...)
 }
 
 // Addrs returns the brokers' Kafka addresses, by broker id from 1.
-func (c *Cluster) Addrs() []string {
-	addresses := make([]string, len(c.brokers))
-	for i, b := range c.brokers {
-		addresses[i] = b.Addr()
-	}
-	return addresses
-}
+func (c *Cluster) Addrs() []string { return c.process.Addrs() }
 
 // BusAddr returns the address of the bus.
-func (c *Cluster) BusAddr() string { return c.shared.Bus.Address() }
+func (c *Cluster) BusAddr() string { return c.process.BusAddr() }
 
 // HTTPAddr returns the address of the HTTP port, or "" if there is none.
-func (c *Cluster) HTTPAddr() string { return c.http.Addr() }
+func (c *Cluster) HTTPAddr() string { return c.process.HTTPAddr() }
 
 // DataDir returns the directory that holds the brokers' data.
 func (c *Cluster) DataDir() string { return c.dataDir }
 
 // Failed delivers the reason if a broker cannot go on. The cluster must still be closed.
-func (c *Cluster) Failed() <-chan error { return c.failed }
+func (c *Cluster) Failed() <-chan error { return c.process.Failed() }
 
-// Close syncs every log and stops the brokers. Further calls return the same result.
+// Close syncs every log and stops the brokers, whatever faults are in force. Further calls return the same result.
 func (c *Cluster) Close() error { return c.close() }
 
-func (c *Cluster) stop() error {
-	c.ready.Store(false)
-	close(c.closing)
-	c.watching.Wait()
-	for _, b := range c.brokers {
-		b.Disconnect()
-	}
-	var group errgroup.Group
-	for _, b := range c.brokers {
-		group.Go(b.CloseWithCluster)
-	}
-	err := group.Wait()
-	c.http.Close()
-	if c.shared != nil {
-		c.shared.Bus.Close()
+func (c *Cluster) stop() (err error) {
+	c.closed.Store(true)
+	if c.process != nil {
+		err = c.process.Close()
 	}
 	if c.temporary {
 		err = errors.Join(err, os.RemoveAll(c.dataDir))

@@ -64,8 +64,8 @@ func (g *Gateway) countPartitions(topics []kmsg.CreateTopicsRequestTopic) (total
 }
 
 func newCreateTopic(topic kmsg.CreateTopicsRequestTopic, validateOnly bool) (*controller.CreateTopic, error) {
-	if topic.Topic == metadataTopic {
-		return nil, refusal.New(kerr.InvalidRequest, "the name %s is reserved", metadataTopic)
+	if topic.Topic == catalog.MetadataTopic {
+		return nil, refusal.New(kerr.InvalidRequest, "the name %s is reserved", catalog.MetadataTopic)
 	}
 	create := &controller.CreateTopic{
 		Seed: catalog.NewTopicID(), Name: topic.Topic, ValidateOnly: validateOnly,

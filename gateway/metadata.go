@@ -75,7 +75,7 @@ func (g *Gateway) topicsToCreate(message *kmsg.MetadataRequest) (names []string)
 	view := g.options.Catalog.Current()
 	for _, topic := range message.Topics {
 		name := orEmpty(topic.Topic)
-		if view.TopicNamed(name) == nil && catalog.ValidateTopicName(name) == nil && name != shareTopic && name != metadataTopic {
+		if view.TopicNamed(name) == nil && catalog.ValidateTopicName(name) == nil && name != shareTopic && name != catalog.MetadataTopic {
 			names = append(names, name)
 		}
 	}

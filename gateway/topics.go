@@ -13,10 +13,6 @@ import (
 	"github.com/troupe/troupe/partitions/refusal"
 )
 
-// metadataTopic is the name under which Kafka keeps its own metadata log. No
-// topic may take it.
-const metadataTopic = "__cluster_metadata"
-
 const shareTopic = "__share_group_state"
 
 // isInternal reports whether a topic is one that only coordinators write to.

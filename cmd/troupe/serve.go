@@ -15,6 +15,7 @@ import (
 )
 
 type serveOptions struct {
+	process    broker.ProcessOptions
 	broker     broker.Options
 	configFile string
 	level      slog.Level
@@ -30,14 +31,15 @@ func serveCommand() *cli.Command {
 			option(&o.broker.DataDir, "data-dir", "", someText, "keep the data in `DIR` (required)"),
 			option(&o.broker.Listen, "listen", "127.0.0.1:9092", someText, "serve Kafka clients on `HOST:PORT`"),
 			option(&o.broker.Advertise, "advertise", "", remoteAddress, "tell clients to connect to `HOST:PORT` (default: --listen)"),
-			option(&o.broker.Bus, "bus", defaultBus, someText, "run this broker's bus on `HOST:PORT`"),
+			option(&o.process.Bus, "bus", defaultBus, someText, "run this broker's bus on `HOST:PORT`"),
 			option(&o.broker.Peers, "peers", "", peerList,
 				"every broker's bus, this one's included, as `ID=HOST:PORT,...` (default: stand alone)"),
-			httpFlag(&o.broker.HTTP),
-			httpNameFlag(&o.broker.HTTPNames),
-			pprofFlag(&o.broker.Pprof),
+			httpFlag(&o.process.HTTP),
+			httpNameFlag(&o.process.HTTPNames),
+			pprofFlag(&o.process.Pprof),
 			option(&o.configFile, "config", "", someText, "read Kafka's broker configs from a server.properties `FILE`"),
 			setFlag(),
+			toggle(&o.process.AllowFaults, "allow-faults", "let whoever reaches the bus or the HTTP port kill this broker, and cause other faults"),
 			logLevelFlag(&o.level, "info"),
 		},
 		Action: o.run,
@@ -70,20 +72,20 @@ func (o *serveOptions) run(c *cli.Context) (err error) {
 	if o.broker.ID == 0 || o.broker.DataDir == "" {
 		return usagef("a broker needs --id and --data-dir; write, for example, troupe serve --id 1 --data-dir .troupe/1")
 	}
-	o.broker.Logger = newLogger(c, o.level)
-	if o.broker.Settings, err = o.settings(c); err != nil {
+	o.process.Logger = newLogger(c, o.level)
+	if o.process.Settings, err = o.settings(c); err != nil {
 		return err
 	}
-	b, err := broker.Start(o.broker)
+	b, err := broker.OpenProcess(o.process, o.broker)
 	if err != nil {
 		return err
 	}
-	if err := b.AwaitReady(c.Context); err != nil {
+	if err := b.Start(c.Context); err != nil {
 		return closeAfter(b, unlessInterrupted(c.Context, err))
 	}
 	var banner page
 	banner.line("Broker %d is ready.", o.broker.ID)
-	describeAddresses(&banner, b.Addr(), b, o.broker.DataDir)
+	describeAddresses(&banner, b.Addrs()[0], b, o.broker.DataDir)
 	return closeAfter(b, runUntilStopped(c, b, &banner))
 }
 
@@ -98,7 +100,7 @@ func (o *serveOptions) settings(c *cli.Context) (map[string]string, error) {
 		return nil, err
 	}
 	for _, warning := range warnings {
-		o.broker.Logger.Warn(warning, "file", o.configFile)
+		o.process.Logger.Warn(warning, "file", o.configFile)
 	}
 	check := func(settings map[string]string) error {
 		return broker.CheckSettings(settings, max(len(o.broker.Peers), 1))

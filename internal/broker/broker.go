@@ -15,10 +15,11 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/bus"
 	"github.com/troupe/troupe/gateway"
-	"github.com/troupe/troupe/gateway/web"
 	"github.com/troupe/troupe/partitions/catalog"
 	"github.com/troupe/troupe/partitions/disk"
 )
@@ -31,10 +32,12 @@ type Broker struct {
 	ownsShared bool
 	address    string
 	listener   net.Listener
-	http       *HTTPServer
+	loseReply  func(kmsg.Key) bool
 
 	node *bus.Node
 	core *Core
+	// pausable is nil unless faults are allowed.
+	pausable *actors.Pausable
 	// closeDesk ends the answers to surveys.
 	closeDesk func()
 	// gateway starts once the broker has joined its cluster.
@@ -43,8 +46,10 @@ type Broker struct {
 	// started is closed when the start is over, with startErr if it failed.
 	started  chan struct{}
 	startErr error
-	serving  atomic.Bool
-	failed   chan error
+	// epoch is set before serving is.
+	epoch                    catalog.BrokerEpoch
+	serving, replicasStopped atomic.Bool
+	failed                   chan error
 
 	cancel   context.CancelFunc
 	running  sync.WaitGroup
@@ -58,7 +63,7 @@ func Start(options Options) (*Broker, error) {
 	logger := cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	b := &Broker{
 		id: options.ID, logger: logger.With("broker", int32(options.ID)), shared: options.Shared, listener: options.Listener,
-		started: make(chan struct{}), failed: make(chan error, 1),
+		started: make(chan struct{}), failed: cmp.Or(options.failed, make(chan error, 1)), loseReply: options.loseReply,
 	}
 	var ctx context.Context
 	ctx, b.cancel = context.WithCancel(context.Background())
@@ -80,7 +85,7 @@ func (b *Broker) open(options *Options, logger *slog.Logger) (err error) {
 		b.ownsShared = true
 	}
 	if b.listener == nil {
-		if b.listener, err = Listen("Kafka clients", "--listen", options.Listen); err != nil {
+		if b.listener, err = Listen("Kafka clients", options.listenFlag(), options.Listen); err != nil {
 			return err
 		}
 	}
@@ -89,19 +94,22 @@ func (b *Broker) open(options *Options, logger *slog.Logger) (err error) {
 		return err
 	}
 	b.address = net.JoinHostPort(host, strconv.Itoa(int(port)))
-	site := web.Options{Ready: b.Serving, Bus: b.BusAddr(), Names: options.HTTPNames, Pprof: options.Pprof, Metrics: b.shared.Metrics()}
-	if b.http, err = ServeHTTP(options.HTTP, site, b.address, options.Peers[b.id]); err != nil {
-		return err
-	}
 
 	peers := options.Peers
 	if len(peers) == 0 {
 		peers = map[catalog.BrokerID]string{b.id: b.shared.Bus.Address()}
 	}
 	b.node = bus.NewNode(b.shared.Bus, b.id, peers[b.id], b.logger)
+	b.node.Impair(options.impairments...)
+	runner, volume := actors.Goroutines, cmp.Or(options.Volume, disk.OS)
+	if options.pausable {
+		b.pausable = actors.NewPausable(b.node.Gate())
+		runner = b.pausable
+	}
+	bootID := cmp.Or(options.BootID, disk.BootIDOf(volume, options.DataDir, disk.BootID()))
 	b.core, err = OpenCore(World{
-		Host: actors.Goroutines, Node: b.node, Volume: cmp.Or(options.Volume, disk.OS), PartitionsFS: options.FS,
-		DataDir: options.DataDir, BootID: cmp.Or(options.BootID, disk.BootID()), Settings: b.shared.Settings, Logger: b.logger,
+		Host: runner, Node: b.node, Volume: volume, PartitionsFS: options.FS,
+		DataDir: options.DataDir, BootID: bootID, Settings: b.shared.Settings, Logger: b.logger,
 		Peers: slices.Sorted(maps.Keys(peers)), Advertised: catalog.Broker{Host: host, Port: port, Bus: peers[b.id]},
 	})
 	if err != nil {
@@ -125,7 +133,10 @@ func (b *Broker) run(ctx context.Context) {
 		})
 	}
 	if err != nil && ctx.Err() == nil {
-		b.failed <- err
+		select {
+		case b.failed <- err:
+		default: // Another broker of this process has failed first.
+		}
 	}
 }
 
@@ -147,6 +158,8 @@ func (b *Broker) serve(ctx context.Context) (catalog.BrokerEpoch, error) {
 		Controller: core.Controller,
 	})
 	b.measure()
+	b.gateway.LoseReplies(b.loseReply)
+	b.epoch = epoch
 	b.serving.Store(true)
 	return epoch, nil
 }
@@ -184,12 +197,6 @@ func (b *Broker) Failed() <-chan error { return b.failed }
 
 // Addr is the address that Kafka clients are told.
 func (b *Broker) Addr() string { return b.address }
-
-// BusAddr is where the broker's bus server listens.
-func (b *Broker) BusAddr() string { return b.shared.Bus.Address() }
-
-// HTTPAddr is where the HTTP port listens, or "".
-func (b *Broker) HTTPAddr() string { return b.http.Addr() }
 
 // Catalog is the metadata by which the broker serves.
 func (b *Broker) Catalog() *catalog.Feed { return b.core.Replicas.Served() }

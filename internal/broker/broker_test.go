@@ -3,7 +3,6 @@ package broker_test
 import (
 	"context"
 	"log/slog"
-	"net/http"
 	"os"
 	"path/filepath"
 	"testing"
@@ -26,7 +25,7 @@ const (
 )
 
 func alone(t *testing.T) broker.Options {
-	return broker.Options{ID: 1, DataDir: t.TempDir(), Listen: anyPort, Bus: anyPort, HTTP: anyPort}
+	return broker.Options{ID: 1, DataDir: t.TempDir(), Listen: anyPort, Bus: anyPort}
 }
 
 // withPeer returns the options of two brokers that share a bus.
@@ -52,22 +51,6 @@ func ready(t *testing.T, b *broker.Broker) error {
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
 	return b.AwaitReady(ctx)
-}
-
-func readyz(t *testing.T, b *broker.Broker) int {
-	response, err := http.Get("http://" + b.HTTPAddr() + "/readyz")
-	require.NoError(t, err)
-	require.NoError(t, response.Body.Close())
-	return response.StatusCode
-}
-
-func TestReadyzAnswers200OnlyOnceTheBrokerServes(t *testing.T) {
-	first, second := withPeer(t)
-	waiting := launch(t, first)
-	require.Equal(t, http.StatusServiceUnavailable, readyz(t, waiting))
-	launch(t, second)
-	require.NoError(t, ready(t, waiting))
-	require.Equal(t, http.StatusOK, readyz(t, waiting))
 }
 
 func TestBadOptionsGetTheRemedyAndLeaveTheDirectoryEmpty(t *testing.T) {

@@ -99,12 +99,23 @@ func (c *Core) Close() error { return c.stop(false) }
 // Kill stops the core as the end of its process would, writing nothing more.
 func (c *Core) Kill() error { return c.stop(true) }
 
-func (c *Core) stop(killed bool) (logsErr error) {
+// StopReplicas is Kill for all but the broker's member of the metadata quorum. Kill must follow.
+func (c *Core) StopReplicas() {
+	c.stopCoordinators()
+	c.Replicas.Kill()
+	c.Controller.ReplicasStopped()
+}
+
+func (c *Core) stopCoordinators() {
 	if c.serving {
 		c.Producers.Close()
 		c.Transactions.Close()
 		c.Groups.Close()
 	}
+}
+
+func (c *Core) stop(killed bool) (logsErr error) {
+	c.stopCoordinators()
 	if killed {
 		c.Replicas.Kill()
 	} else {

@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"syscall"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/troupe/troupe/bus"
 	"github.com/troupe/troupe/partitions/catalog"
 	"github.com/troupe/troupe/partitions/config"
@@ -23,13 +25,10 @@ type Options struct {
 	// Listen is where Kafka clients connect, and Advertise where they are told
 	// to; it defaults to the address that Listen binds.
 	Listen, Advertise string
+	// ListenFlag is the flag that an error names for Listen, if not --listen.
+	ListenFlag string
 	// Bus is where this broker's bus server listens.
 	Bus string
-	// HTTP is "" for no HTTP port.
-	HTTP string
-	// HTTPNames are further host names of that port, and Pprof serves Go's profiles there.
-	HTTPNames []string
-	Pprof     bool
 	// Peers holds the bus addresses of the cluster's first brokers, this one's
 	// included. Without it the broker stands alone.
 	Peers map[catalog.BrokerID]string
@@ -47,6 +46,12 @@ type Options struct {
 	Volume disk.Volume
 	// FS, if set, holds the partitions in its place.
 	FS disk.FS
+
+	// A Process sets these.
+	failed      chan error
+	pausable    bool
+	impairments []bus.Impairment
+	loseReply   func(kmsg.Key) bool
 }
 
 // Shared is what the brokers of one process have in common.
@@ -87,6 +92,8 @@ func (o *Options) validate() error {
 	}
 	return nil
 }
+
+func (o *Options) listenFlag() string { return cmp.Or(o.ListenFlag, "--listen") }
 
 // Listen binds a port, or says which flag would move it.
 func Listen(what, flag, address string) (net.Listener, error) {

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -25,6 +26,9 @@ const maxReportPatience = 10 * time.Second
 func (b *Broker) openDesk() (stop func(), err error) {
 	started := time.Now()
 	return inspect.Desk.Serve(b.shared.Bus, b.id, func(ctx context.Context, q inspect.Question) (inspect.Report, error) {
+		if b.Paused() {
+			return inspect.Report{}, errors.New("it is paused")
+		}
 		ctx, cancel := context.WithTimeout(ctx, min(q.Patience, maxReportPatience))
 		defer cancel()
 		report := b.core.report(ctx, &q)

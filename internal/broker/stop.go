@@ -30,6 +30,10 @@ func (b *Broker) Disconnect() { b.node.Drop(func(bus.NodeID, bus.Message) bool {
 
 func (b *Broker) stop(how manner) error {
 	b.stopOnce.Do(func() {
+		if b.replicasStopped.Load() {
+			how = killed // They synced nothing, so no stop can be clean.
+		}
+		b.unpause(how)
 		b.cancel()
 		b.running.Wait()
 		if b.serving.Swap(false) && how == handover && b.shared.Settings.ControlledShutdown {
@@ -40,6 +44,19 @@ func (b *Broker) stop(how manner) error {
 		b.stopErr = b.release(how)
 	})
 	return b.stopErr
+}
+
+// unpause lets the actors run, so that they can stop. Those of a broker that is killed do
+// nothing else, not even what came while it was paused.
+func (b *Broker) unpause(how manner) {
+	if b.pausable == nil {
+		return
+	}
+	if how == killed {
+		b.pausable.Halt()
+		b.node.Close()
+	}
+	b.node.Gate().Open()
 }
 
 // release stops whichever parts were started, from the outside in.
@@ -59,7 +76,6 @@ func (b *Broker) release(how manner) error {
 	} else if b.listener != nil {
 		_ = b.listener.Close()
 	}
-	b.http.Close()
 	switch {
 	case b.core == nil:
 		return nil

@@ -12,7 +12,7 @@ import (
 var (
 	DecisionKinds = strings.Fields(`
 		ballot commit-rule compaction config controller coordinator damage data-loss deletion disk-failure disk-full
-		disk-recovery disk-room duplicate election fence founding group-deleted group-empty group-stable isr limit
+		disk-recovery disk-room duplicate election fault fence founding group-deleted group-empty group-stable heal isr limit
 		member-dropped offline offsets-deleted preferred-leaders quorum rebalance refused-batch registration rejoin
 		repair reset restart retry static-rejoin stop topic-altered topic-created topic-deleted transaction-aborted
 		transactional-id-expired truncation unfence

@@ -129,6 +129,10 @@ func About(topic string, index int32) map[string]string {
 
 const maxTopicNameLength = 249
 
+// MetadataTopic is the name under which Kafka keeps its own metadata log. No
+// topic may take it.
+const MetadataTopic = "__cluster_metadata"
+
 // ValidateTopicName applies Kafka's rules, which also make a name safe in a path.
 func ValidateTopicName(name string) error {
 	illegal := func(r rune) bool {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"regexp"
 	"slices"
@@ -25,12 +26,11 @@ type scraped model.Vector
 func (r *rig) scrape() (samples scraped) {
 	r.t.Helper()
 	for _, n := range r.ids() {
-		response, err := http.Get("http://" + r.running[n].HTTPAddr() + "/metrics")
-		require.NoError(r.t, err)
-		require.Equal(r.t, http.StatusOK, response.StatusCode)
+		response := httptest.NewRecorder()
+		r.running[n].Metrics().ServeHTTP(response, httptest.NewRequest(http.MethodGet, "/metrics", nil))
+		require.Equal(r.t, http.StatusOK, response.Code)
 		families, err := new(expfmt.TextParser).TextToMetricFamilies(response.Body)
 		require.NoError(r.t, err)
-		require.NoError(r.t, response.Body.Close())
 		for _, family := range families {
 			more, err := expfmt.ExtractSamples(new(expfmt.DecodeOptions), family)
 			require.NoError(r.t, err)

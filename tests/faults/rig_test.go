@@ -50,7 +50,7 @@ func newRig(t *testing.T, brokers int, settings ...string) *rig {
 	for n := id(1); n <= id(brokers); n++ {
 		peers[n] = freeAddress()
 		r.options[n] = &broker.Options{
-			ID: n, DataDir: filepath.Join(dir, fmt.Sprint(int(n))), Listen: freeAddress(), Bus: peers[n], HTTP: "127.0.0.1:0",
+			ID: n, DataDir: filepath.Join(dir, fmt.Sprint(int(n))), Listen: freeAddress(), Bus: peers[n],
 			Peers: peers, Settings: values, Logger: logger, BootID: "first boot",
 		}
 	}
