@@ -160,11 +160,11 @@ func TestMetricsShowWhatAPeerHasNotTaken(t *testing.T) {
 	r.write("t", "a")
 	const backlog = "bus_backlog_bytes broker=1 peer=2 lane=data"
 	r.awaitMetrics(map[string]float64{backlog: 0})
-	r.cut(true, 1, 2)
+	r.cut(1, 2)
 	_, err := r.produce(1, "t", kgo.LeaderAck(), values(strings.Repeat("x", 50_000)))
 	require.NoError(t, err)
 	r.awaitMetricAbove(backlog, 50_000)
-	r.cut(false, 1, 2)
+	r.heal(1)
 	r.awaitMetrics(map[string]float64{backlog: 0})
 }
 
