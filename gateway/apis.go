@@ -49,7 +49,7 @@ var apis = []api{
 	{kmsg.CreateTopics, 2, 7, listFrame, "create-topics", blocking((*Gateway).createTopics)},
 	{kmsg.DeleteTopics, 1, 6, listFrame, "delete-topics", blocking((*Gateway).deleteTopics)},
 	{kmsg.DeleteRecords, 0, 2, listFrame, "delete-records", decoded(startDeleteRecords)},
-	{kmsg.InitProducerID, 0, 5, smallFrame, "init-producer-id", blocking((*Gateway).initProducerID)},
+	{kmsg.InitProducerID, 0, 5, smallFrame, "init-producer-id", decoded(startInitProducerID)},
 	{kmsg.OffsetForLeaderEpoch, 2, 4, listFrame, "offset-for-leader-epoch", decoded(startOffsetForLeaderEpoch)},
 	{kmsg.AddPartitionsToTxn, 0, 5, listFrame, "add-partitions-to-txn", decoded(startAddPartitionsToTxn)},
 	{kmsg.AddOffsetsToTxn, 0, 4, smallFrame, "add-offsets-to-txn", decoded(startAddOffsetsToTxn)},

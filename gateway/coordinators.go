@@ -36,8 +36,12 @@ func newConsultation(c *connection, r *request, response kmsg.Response) consulta
 	options := &c.gateway.options
 	return consultation{
 		gathering: newGathering(c, response, options.Settings.Groups.CommitTimeout), groups: options.Groups,
-		client: shard.Client{ID: r.clientID, Host: "/" + c.host},
+		client: c.clientOf(r),
 	}
+}
+
+func (c *connection) clientOf(r *request) shard.Client {
+	return shard.Client{ID: r.clientID, Host: "/" + c.host}
 }
 
 // atBarrier is for a request that waits for other members. The group bounds that

@@ -12,15 +12,21 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/troupe/troupe/coordinator/shard"
 	"github.com/troupe/troupe/coordinator/transaction"
 	"github.com/troupe/troupe/partitions/batch"
 )
 
 const firstInitWithFenced = 4
 
-func (g *Gateway) initProducerID(ctx context.Context, message *kmsg.InitProducerIDRequest) kmsg.Response {
+func startInitProducerID(c *connection, r *request, message *kmsg.InitProducerIDRequest) task {
+	client := c.clientOf(r)
+	return c.startErrand(controllerPatience, func(ctx context.Context) kmsg.Response { return c.gateway.initProducerID(ctx, client, message) })
+}
+
+func (g *Gateway) initProducerID(ctx context.Context, client shard.Client, message *kmsg.InitProducerIDRequest) kmsg.Response {
 	response := message.ResponseKind().(*kmsg.InitProducerIDResponse)
-	producer, err := g.newProducer(ctx, message)
+	producer, err := g.newProducer(ctx, client, message)
 	if response.ErrorCode = fencedSince(firstInitWithFenced).apply(codeOf(err), message.Version); err != nil {
 		producer = batch.NoProducer
 	}
@@ -28,7 +34,7 @@ func (g *Gateway) initProducerID(ctx context.Context, message *kmsg.InitProducer
 	return response
 }
 
-func (g *Gateway) newProducer(ctx context.Context, message *kmsg.InitProducerIDRequest) (batch.Producer, error) {
+func (g *Gateway) newProducer(ctx context.Context, client shard.Client, message *kmsg.InitProducerIDRequest) (batch.Producer, error) {
 	current := producerOf(message.ProducerID, message.ProducerEpoch)
 	if (current.ID == batch.NoProducerID) != (current.Epoch == batch.NoProducerEpoch) {
 		return batch.NoProducer, kerr.InvalidRequest
@@ -37,6 +43,6 @@ func (g *Gateway) newProducer(ctx context.Context, message *kmsg.InitProducerIDR
 	if err != nil || message.TransactionalID == nil {
 		return batch.Producer{ID: id}, err
 	}
-	claim := transaction.Claim{Timeout: millis(message.TransactionTimeoutMillis), Current: current, Spare: id}
+	claim := transaction.Claim{Timeout: millis(message.TransactionTimeoutMillis), Current: current, Spare: id, Client: client}
 	return awaitTransaction[batch.Producer](ctx, g, *message.TransactionalID, claim)
 }

@@ -92,14 +92,14 @@ func (r *round) fence(broker catalog.Broker, stopped bool, cause string) {
 	if stopped {
 		level = slog.LevelInfo
 	}
-	r.decide(level, "fence", nil, cause, "%v is fenced, in broker epoch %d", broker.ID, broker.Epoch)
+	r.decide(level, "fence", nil, cause, "%v is fenced, in broker epoch %d", broker.ID, broker.Epoch).Subject = broker.ID.Subject()
 	r.revise(broker.ID, fmt.Sprintf("%v was fenced: %s", broker.ID, cause), func(p *revision) { p.exit(broker.ID) })
 }
 
 func (r *round) unfence(broker catalog.Broker) {
 	broker.Fenced = false
 	r.draft.PutBroker(broker)
-	r.decide(slog.LevelInfo, "unfence", nil, "its heartbeats are back, and its metadata is current", "%v may serve again", broker.ID)
+	r.decide(slog.LevelInfo, "unfence", nil, "its heartbeats are back, and its metadata is current", "%v may serve again", broker.ID).Subject = broker.ID.Subject()
 	r.revise(broker.ID, fmt.Sprintf("%v is back", broker.ID), func(*revision) {})
 }
 
@@ -126,7 +126,7 @@ func (r *round) register(command *Register) error {
 	broker.Epoch, broker.Fenced, broker.Stopped = catalog.BrokerEpoch(r.draft.Version), false, false
 	r.draft.PutBroker(broker)
 	r.sessions[broker.ID] = &session{epoch: broker.Epoch, heardAt: r.now, currentAt: r.now}
-	r.decide(slog.LevelInfo, "registration", nil, cause, "%v has broker epoch %d", broker.ID, broker.Epoch)
+	r.decide(slog.LevelInfo, "registration", nil, cause, "%v has broker epoch %d", broker.ID, broker.Epoch).Subject = broker.ID.Subject()
 	r.revise(broker.ID, fmt.Sprintf("%v registered: %s", broker.ID, cause), func(p *revision) {
 		p.exit(broker.ID)
 		if lostData {

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"slices"
 
+	"github.com/troupe/troupe/bus"
 	"github.com/troupe/troupe/partitions/catalog"
 )
 
@@ -34,6 +35,13 @@ const (
 	TagISRExpansion    = "isr-expansion"
 	TagUncleanElection = "unclean-election"
 )
+
+// Revised is the facts of a decision about a partition.
+type Revised struct {
+	Was, Now *catalog.Partition
+	// Unclean means that its new leader may lack committed records.
+	Unclean bool
+}
 
 func (p *revision) tags() (tags []string) {
 	if len(without(p.was.ISR, p.ISR...)) > 0 {
@@ -114,7 +122,9 @@ func (r *round) settle(p *revision) {
 	}
 	explained := len(r.decisions)
 	if r.explain(p); len(r.decisions) > explained {
-		r.decisions[explained].Tags = p.tags()
+		decision := &r.decisions[explained]
+		decision.Tags, decision.Subject = p.tags(), p.ID.Subject()
+		decision.Facts = bus.NewFacts(Revised{Was: p.was, Now: &p.Partition, Unclean: p.unclean})
 	}
 }
 

@@ -94,7 +94,9 @@ func (r *round) execute(command Command) (outcome Outcome) {
 	return outcome
 }
 
-func (r *round) decide(level slog.Level, kind string, about map[string]string, cause, format string, args ...any) {
+// decide returns the decision, to which the caller may add until the next call.
+func (r *round) decide(level slog.Level, kind string, about map[string]string, cause, format string, args ...any) *bus.Decision {
 	summary := bus.Summary{About: about, Detail: fmt.Sprintf(format, args...)}
 	r.decisions = append(r.decisions, bus.Decision{Kind: kind, Summary: summary, Cause: cause, Level: level})
+	return &r.decisions[len(r.decisions)-1]
 }

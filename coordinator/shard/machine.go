@@ -90,9 +90,11 @@ func (s *Step) Store(key, value []byte) {
 // MayCut says that the records so far make sense without those that follow.
 func (s *Step) MayCut() { s.cuts = append(s.cuts, len(s.Records)) }
 
-// Decide announces something that the machine chose to do, and why.
-func (s *Step) Decide(kind, cause, format string, args ...any) {
+// Decide announces something that the machine chose to do, and why. The caller may
+// add to the result until the next call.
+func (s *Step) Decide(kind, cause, format string, args ...any) *bus.Decision {
 	s.Decisions = append(s.Decisions, bus.Decision{Kind: kind, Cause: cause, Summary: bus.Summary{Detail: fmt.Sprintf(format, args...)}})
+	return &s.Decisions[len(s.Decisions)-1]
 }
 
 // WakeAt asks for a Tick no later than a time.

@@ -2,6 +2,7 @@ package transaction
 
 import (
 	"cmp"
+	"log/slog"
 	"maps"
 	"math"
 	"slices"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/troupe/troupe/bus"
 	"github.com/troupe/troupe/coordinator/shard"
 	"github.com/troupe/troupe/partitions/batch"
 	"github.com/troupe/troupe/partitions/catalog"
@@ -67,6 +69,10 @@ func (t *Transaction) prepare(outcome *Outcome, step *shard.Step) (next batch.Pr
 	if t.state != ongoing {
 		t.began = timestampOf(step.Now)
 	}
+	if !outcome.Commit {
+		decision := step.Decide("transaction-aborted", "its producer asked for it", "a transaction of producer %d ends, with partitions=%d", t.producer.ID, len(t.partitions))
+		decision.Level, decision.Facts = slog.LevelDebug, t.interruption(Requested, shard.Client{})
+	}
 	if t.bumpsEpoch = outcome.BumpsEpoch; t.bumpsEpoch {
 		t.predecessor = t.producer
 		t.producer.Epoch++
@@ -84,8 +90,8 @@ func (t *Transaction) prepare(outcome *Outcome, step *shard.Step) (next batch.Pr
 
 // abort ends a transaction over its producer's head. The markers carry a new epoch,
 // which fences the producer in every partition. Only heir may ask for that epoch.
-func (t *Transaction) abort(cause string, heir batch.Producer, step *shard.Step) {
-	step.Decide("transaction-aborted", cause, "epoch %d of producer %d ends, with partitions=%d", t.producer.Epoch, t.producer.ID, len(t.partitions))
+func (t *Transaction) abort(cause string, facts bus.Facts, heir batch.Producer, step *shard.Step) {
+	step.Decide("transaction-aborted", cause, "epoch %d of producer %d ends, with partitions=%d", t.producer.Epoch, t.producer.ID, len(t.partitions)).Facts = facts
 	t.predecessor = heir
 	t.producer.Epoch++
 	t.decide(prepareAbort, step)

@@ -61,7 +61,8 @@ type Claim struct {
 	// only wants a new epoch names itself, and fences nobody (KIP-360).
 	Current batch.Producer
 	// Spare is an unused producer id, in case one is needed.
-	Spare batch.ProducerID
+	Spare  batch.ProducerID
+	Client shard.Client
 }
 
 // Enlistment makes partitions part of a transaction, and opens one if need be.

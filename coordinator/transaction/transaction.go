@@ -1,7 +1,9 @@
 package transaction
 
 import (
+	"errors"
 	"fmt"
+	"log/slog"
 	"math"
 	"time"
 
@@ -110,6 +112,10 @@ func (t *Transaction) Serve(request Request, step *shard.Step) {
 		if t.ending() {
 			t.park(request, step)
 		} else if err := t.act(request, step); err != nil {
+			if errors.Is(err, errFenced) {
+				step.Decide("refused-producer", fmt.Sprintf("the id has moved on to epoch %d", t.producer.Epoch),
+					"a request from an earlier epoch of producer %d is refused", t.producer.ID).Level = slog.LevelDebug
+			}
 			request.reject(step, err)
 		}
 	}
@@ -165,7 +171,11 @@ func (t *Transaction) init(call *Init, step *shard.Step) error {
 		}
 		t.producer = batch.Producer{ID: claim.Spare}
 	case t.state == ongoing && (!named || claim.Current == t.producer):
-		t.abort("a producer has claimed its transactional id", claim.Current, step)
+		trigger := Claimed
+		if named {
+			trigger = Renewed
+		}
+		t.abort("a producer has claimed its transactional id", t.interruption(trigger, claim.Client), claim.Current, step)
 		t.Serve(call, step) // It waits for the markers, if there are any to wait for.
 		return nil
 	case named && claim.Current == t.predecessor && t.state != ongoing:
@@ -173,6 +183,10 @@ func (t *Transaction) init(call *Init, step *shard.Step) error {
 	case named && claim.Current != t.producer:
 		return errFenced
 	default:
+		if !named {
+			step.Decide("producer-fenced", fmt.Sprintf("%v has claimed its transactional id", claim.Client),
+				"epoch %d of producer %d ends", t.producer.Epoch, t.producer.ID).Facts = t.interruption(Claimed, claim.Client)
+		}
 		t.producer.Epoch = min(t.producer.Epoch, math.MaxInt16-1) + 1
 		t.renewIfExhausted(claim.Spare)
 	}
@@ -243,7 +257,7 @@ func (t *Transaction) Resume(step *shard.Step) {
 func (t *Transaction) Tick(step *shard.Step) {
 	switch {
 	case t.state == ongoing && step.Due(t.deadline()):
-		t.abort(fmt.Sprintf("it was open for transaction.timeout.ms (%v)", t.timeout), t.producer, step)
+		t.abort(fmt.Sprintf("it was open for transaction.timeout.ms (%v)", t.timeout), t.interruption(TimedOut, shard.Client{}), t.producer, step)
 	case t.ending():
 		t.expireParked(step)
 		if step.Due(t.resendAt) {

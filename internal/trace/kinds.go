@@ -12,10 +12,10 @@ import (
 var (
 	DecisionKinds = strings.Fields(`
 		ballot commit-rule compaction config controller coordinator damage data-loss deletion disk-failure disk-full
-		disk-recovery disk-room duplicate election fault fence founding group-deleted group-empty group-stable heal isr limit
-		member-dropped offline offsets-deleted preferred-leaders quorum rebalance refused-batch registration rejoin
-		repair reset restart retry static-rejoin stop topic-altered topic-created topic-deleted transaction-aborted
-		transactional-id-expired truncation unfence
+		disk-recovery disk-room duplicate election fault fence founding group-deleted group-empty group-stable heal isr
+		limit member-dropped member-left offline offsets-deleted preferred-leaders producer-fenced quorum rebalance
+		refused-batch refused-producer registration rejoin repair reset restart retry static-rejoin stop topic-altered
+		topic-created topic-deleted transaction-aborted transactional-id-expired truncation unfence
 	`)
 	// MessageKinds pass between brokers.
 	MessageKinds = strings.Fields(`

@@ -35,17 +35,25 @@ func (g *Group) Subscriptions(*catalog.Catalog) (topics map[string]bool, known b
 	}
 	topics = map[string]bool{}
 	for _, m := range g.members {
-		for _, protocol := range m.protocols {
-			// Every version of a subscription begins alike.
-			in := kbin.Reader{Src: protocol.Metadata}
-			in.Int16()
-			for range in.ArrayLen() {
-				topics[in.String()] = true
-			}
-			if !in.Ok() {
-				return nil, false
-			}
+		if !addTopics(topics, m.protocols) {
+			return nil, false
 		}
 	}
 	return topics, true
+}
+
+// addTopics reports false if a subscription cannot be read.
+func addTopics(topics map[string]bool, protocols []kmsg.JoinGroupRequestProtocol) bool {
+	for _, protocol := range protocols {
+		// Every version of a subscription begins alike.
+		in := kbin.Reader{Src: protocol.Metadata}
+		in.Int16()
+		for range in.ArrayLen() {
+			topics[in.String()] = true
+		}
+		if !in.Ok() {
+			return false
+		}
+	}
+	return true
 }

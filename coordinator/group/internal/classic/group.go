@@ -18,6 +18,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/troupe/troupe/coordinator/group/report"
 	"github.com/troupe/troupe/coordinator/shard"
 	"github.com/troupe/troupe/partitions/config"
 	"github.com/troupe/troupe/partitions/refusal"
@@ -69,6 +70,8 @@ type Group struct {
 	deadline time.Time
 	// gathering is set during a first rebalance, which waits for further members.
 	gathering *gathering
+	// topics are as the generation found them. They only explain the next rebalance.
+	topics report.Topics
 }
 
 type member struct {
@@ -86,7 +89,8 @@ type member struct {
 	// newcomer lasts until its first join completes, and owesSync from each join
 	// until its SyncGroup.
 	newcomer, owesSync bool
-	expiresAt          time.Time
+	// joinedAt is zero for a member that was replayed.
+	joinedAt, expiresAt time.Time
 }
 
 func (m *member) String() string { return fmt.Sprintf("member %.200q", m.id) }
@@ -204,11 +208,3 @@ func (g *Group) Close(err error) {
 }
 
 func millis(n int32) time.Duration { return time.Duration(n) * time.Millisecond }
-
-// because adds the reason that a client gave, if it gave one.
-func because(cause string, reason *string) string {
-	if reason == nil || *reason == "" {
-		return cause
-	}
-	return fmt.Sprintf("%s, saying %.255q", cause, *reason)
-}

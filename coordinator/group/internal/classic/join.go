@@ -9,6 +9,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/troupe/troupe/bus"
+	"github.com/troupe/troupe/coordinator/group/report"
 	"github.com/troupe/troupe/coordinator/shard"
 	"github.com/troupe/troupe/partitions/refusal"
 )
@@ -105,7 +107,7 @@ func (g *Group) reserveID(request *kmsg.JoinGroupRequest, client shard.Client, c
 }
 
 func (g *Group) welcome(id string, request *kmsg.JoinGroupRequest, client shard.Client, caller *Joiner, step *shard.Step) {
-	m := &member{id: id, instanceID: request.InstanceID, client: client, newcomer: true, expiresAt: step.Now.Add(newcomerPatience)}
+	m := &member{id: id, instanceID: request.InstanceID, client: client, newcomer: true, joinedAt: step.Now, expiresAt: step.Now.Add(newcomerPatience)}
 	step.WakeAt(m.expiresAt)
 	if g.protocolType = request.ProtocolType; len(g.members) == 0 {
 		g.leader = id
@@ -115,11 +117,10 @@ func (g *Group) welcome(id string, request *kmsg.JoinGroupRequest, client shard.
 	}
 	g.add(m)
 	g.park(m, request, caller, step)
-	g.rebalance(because(fmt.Sprintf("%v joined, from %v", m, client), request.Reason), step)
+	g.rebalance(g.change(report.Joined, m, fmt.Sprintf("%v joined, from %v", m, client), request.Reason, step), step)
 }
 
 func (g *Group) rejoin(m *member, request *kmsg.JoinGroupRequest, caller *Joiner, step *shard.Step) {
-	cause := fmt.Sprintf("%v changed its subscription, or gave up partitions", m)
 	if g.state != PreparingRebalance && sameProtocols(m.protocols, distinct(request.Protocols)) {
 		// The member has missed its answer, unless it is the leader: that joins
 		// a stable group again when the topics have changed.
@@ -128,10 +129,13 @@ func (g *Group) rejoin(m *member, request *kmsg.JoinGroupRequest, caller *Joiner
 			caller.Answer(step, g.joinResponse(m), nil)
 			return
 		}
-		cause = fmt.Sprintf("%v, the leader, joined again", m)
+	}
+	var change report.Change
+	if g.state != PreparingRebalance {
+		change = g.explainRejoin(m, request, step)
 	}
 	g.park(m, request, caller, step)
-	g.rebalance(because(cause, request.Reason), step)
+	g.rebalance(change, step)
 }
 
 // replace gives a static member's place to its next run, and fences the last.
@@ -141,13 +145,13 @@ func (g *Group) replace(m *member, id string, request *kmsg.JoinGroupRequest, cl
 	if g.leader == m.id {
 		g.leader = id
 	}
-	m.id, m.client = id, client
+	m.id, m.client, m.joinedAt = id, client, step.Now
 	g.add(m)
 	g.park(m, request, caller, step)
 	m.heard(step)
 	// Between a join and its sync, the leader may be assigning to the old id.
 	if g.state != Stable || g.vote() != *g.protocol {
-		g.rebalance(because(fmt.Sprintf("static %v restarted", m), request.Reason), step)
+		g.rebalance(g.change(report.Restarted, m, fmt.Sprintf("static %v restarted", m), request.Reason, step), step)
 		return
 	}
 	response := g.joinResponse(m)
@@ -159,8 +163,8 @@ func (g *Group) replace(m *member, id string, request *kmsg.JoinGroupRequest, cl
 	}
 	g.store(step)
 	g.answerJoin(m, response, step)
-	step.Decide("static-rejoin", because(fmt.Sprintf("instance %.200q restarted within its session", *m.instanceID), request.Reason),
-		"%v takes over its assignment, with no rebalance", m)
+	change := g.change(report.Restarted, m, fmt.Sprintf("instance %.200q restarted within its session", *m.instanceID), request.Reason, step)
+	step.Decide("static-rejoin", change.Cause, "%v takes over its assignment, with no rebalance", m).Facts = bus.NewFacts(change)
 }
 
 // park notes what a member now asks for, and holds its request.

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/troupe/troupe/bus"
+	"github.com/troupe/troupe/coordinator/group/report"
 	"github.com/troupe/troupe/coordinator/shard"
 )
 
@@ -18,9 +20,9 @@ type gathering struct {
 }
 
 // rebalance makes every member join again, unless they are doing so already.
-func (g *Group) rebalance(cause string, step *shard.Step) {
+func (g *Group) rebalance(change report.Change, step *shard.Step) {
 	if g.state != PreparingRebalance {
-		step.Decide("rebalance", cause, "generation %d ends", g.generation)
+		step.Decide("rebalance", change.Cause, "generation %d ends", g.generation).Facts = bus.NewFacts(change)
 		for _, m := range g.ordered() {
 			m.rejectSync(errRebalancing, step)
 		}
@@ -65,13 +67,13 @@ func (g *Group) completeJoinIfDue(step *shard.Step) {
 func (g *Group) completeJoin(step *shard.Step) {
 	for _, m := range g.ordered() {
 		if m.joining == nil && m.instanceID == nil {
-			g.expel(m, fmt.Sprintf("it did not join the rebalance within max.poll.interval.ms (%v)", m.rebalanceTimeout), step)
+			g.expel(m, report.MissedJoin, fmt.Sprintf("did not join the rebalance within max.poll.interval.ms (%v)", m.rebalanceTimeout), step)
 		}
 	}
 	members := g.ordered()
 	if len(members) == 0 {
 		g.generation, g.protocol, g.leader, g.deadline = g.generation+1, nil, "", time.Time{}
-		g.members, g.static, g.supporters, g.assignedBytes = nil, nil, nil, 0
+		g.members, g.static, g.supporters, g.topics, g.assignedBytes = nil, nil, nil, nil, 0
 		g.enter(Empty, step)
 		g.store(step)
 		step.Decide("group-empty", "its last member has gone", "generation %d has no members", g.generation)
@@ -90,6 +92,7 @@ func (g *Group) completeJoin(step *shard.Step) {
 	step.WakeAt(g.deadline)
 	g.generation, g.protocol = g.generation+1, new(g.vote())
 	g.enter(CompletingRebalance, step)
+	g.topics = g.existingTopics(step)
 	for _, m := range members {
 		m.newcomer, m.owesSync, m.assignment = false, true, nil
 		if m.joining != nil {
@@ -115,7 +118,9 @@ func (g *Group) vote() (winner string) {
 	return winner
 }
 
-func (g *Group) expel(m *member, cause string, step *shard.Step) {
+func (g *Group) expel(m *member, trigger report.Trigger, fault string, step *shard.Step) report.Change {
+	change := g.change(trigger, m, fmt.Sprintf("%v %s", m, fault), nil, step)
 	g.remove(m, errUnknownMember, step)
-	step.Decide("member-dropped", cause, "%v, of %v", m, m.client)
+	step.Decide("member-dropped", "it "+fault, "%v, of %v", m, m.client).Facts = bus.NewFacts(change)
+	return change
 }

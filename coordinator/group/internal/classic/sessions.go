@@ -2,11 +2,14 @@ package classic
 
 import (
 	"fmt"
+	"log/slog"
 	"maps"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/troupe/troupe/bus"
+	"github.com/troupe/troupe/coordinator/group/report"
 	"github.com/troupe/troupe/coordinator/shard"
 )
 
@@ -51,30 +54,34 @@ func (g *Group) CheckMember(id string, instanceID *string, generation Generation
 
 // Leave removes members, and returns the outcome for each.
 func (g *Group) Leave(leaving []kmsg.LeaveGroupRequestMember, step *shard.Step) []error {
-	outcomes, cause := make([]error, len(leaving)), ""
+	outcomes, change := make([]error, len(leaving)), report.Change{}
 	for i, named := range leaving {
 		if _, pending := g.pending[named.MemberID]; pending {
 			delete(g.pending, named.MemberID)
 			continue
 		}
-		id, how := named.MemberID, "left"
+		id, trigger, how := named.MemberID, report.Left, "left"
 		if id == "" && named.InstanceID != nil && g.static[*named.InstanceID] != nil {
-			id, how = g.static[*named.InstanceID].id, "was removed by an operator"
+			id, trigger, how = g.static[*named.InstanceID].id, report.Removed, "was removed by an operator"
 		}
 		var m *member
 		if m, outcomes[i] = g.find(id, named.InstanceID); m != nil {
+			change = g.change(trigger, m, fmt.Sprintf("%v %s", m, how), named.Reason, step)
 			g.remove(m, errUnknownMember, step)
-			cause = because(fmt.Sprintf("%v %s", m, how), named.Reason)
+			decision := step.Decide("member-left", change.Cause, "%v, of %v", m, m.client)
+			if decision.Facts = bus.NewFacts(change); g.state != PreparingRebalance {
+				decision.Level = slog.LevelDebug // The rebalance is logged with the same cause.
+			}
 		}
 	}
-	g.carryOn(cause, step)
+	g.carryOn(change, step)
 	return outcomes
 }
 
 // carryOn follows a departure. Only a member's has a cause, and needs a rebalance.
-func (g *Group) carryOn(cause string, step *shard.Step) {
-	if cause != "" {
-		g.rebalance(cause, step)
+func (g *Group) carryOn(change report.Change, step *shard.Step) {
+	if change.Cause != "" {
+		g.rebalance(change, step)
 	} else {
 		g.completeJoinIfDue(step)
 	}
@@ -90,8 +97,12 @@ func (g *Group) Resume(step *shard.Step) {
 	if !g.deadline.IsZero() && g.gathering == nil {
 		g.deadline = step.Now.Add(g.rebalanceTimeout())
 	}
+	if g.topics == nil && len(g.members) > 0 {
+		g.topics = g.existingTopics(step)
+	}
 	if len(g.members) > g.settings.MaxSize {
-		g.rebalance(fmt.Sprintf("it has more members than group.max.size (%d)", g.settings.MaxSize), step)
+		cause := fmt.Sprintf("it has more members than group.max.size (%d)", g.settings.MaxSize)
+		g.rebalance(report.Change{Cause: cause, Trigger: report.TooLarge, Generation: int32(g.generation)}, step)
 	}
 }
 
@@ -102,22 +113,17 @@ func (g *Group) Tick(step *shard.Step) {
 	if syncOver {
 		g.deadline = time.Time{}
 	}
-	cause := ""
+	var change report.Change
 	for _, m := range g.ordered() {
-		var fault string
 		switch {
 		case syncOver && m.owesSync:
-			fault = fmt.Sprintf("sent no SyncGroup within max.poll.interval.ms (%v)", m.rebalanceTimeout)
+			change = g.expel(m, report.MissedSync, fmt.Sprintf("sent no SyncGroup within max.poll.interval.ms (%v)", m.rebalanceTimeout), step)
 		case m.newcomer && step.Due(m.expiresAt):
-			fault = fmt.Sprintf("waited %v for its first rebalance", newcomerPatience)
+			change = g.expel(m, report.MissedFirstRebalance, fmt.Sprintf("waited %v for its first rebalance", newcomerPatience), step)
 		case m.joining == nil && m.syncing == nil && step.Due(m.expiresAt):
 			// One that is parked cannot send heartbeats. Its answer restarts its session.
-			fault = fmt.Sprintf("sent no heartbeat for session.timeout.ms (%v)", m.sessionTimeout)
-		default:
-			continue
+			change = g.expel(m, report.MissedHeartbeats, fmt.Sprintf("sent no heartbeat for session.timeout.ms (%v)", m.sessionTimeout), step)
 		}
-		g.expel(m, "it "+fault, step)
-		cause = fmt.Sprintf("%v %s", m, fault)
 	}
-	g.carryOn(cause, step)
+	g.carryOn(change, step)
 }

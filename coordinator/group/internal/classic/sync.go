@@ -6,6 +6,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/troupe/troupe/bus"
+	"github.com/troupe/troupe/coordinator/group/report"
 	"github.com/troupe/troupe/coordinator/shard"
 	"github.com/troupe/troupe/partitions/refusal"
 )
@@ -60,7 +62,8 @@ func (g *Group) assign(assignments []kmsg.SyncGroupRequestGroupAssignment, step 
 		g.answerSync(m, step)
 	}
 	step.Decide("group-stable", fmt.Sprintf("its leader, %v, has assigned the work", g.members[g.leader]),
-		"generation %d has members=%d protocol=%.200q", g.generation, len(g.members), *g.protocol)
+		"generation %d has members=%d protocol=%.200q", g.generation, len(g.members), *g.protocol,
+	).Facts = bus.NewFacts(report.Settled{Generation: int32(g.generation), Members: len(g.members)})
 }
 
 func (g *Group) answerSync(m *member, step *shard.Step) {

@@ -17,6 +17,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/troupe/troupe/coordinator/group/report"
 	"github.com/troupe/troupe/coordinator/shard"
 	"github.com/troupe/troupe/partitions/catalog"
 	"github.com/troupe/troupe/partitions/config"
@@ -47,6 +48,8 @@ type Group struct {
 	topicsHash int64
 	// checked is the catalog against which the hash was last found to hold.
 	checked catalog.Version
+	// topics are as that catalog had them. They only explain the next rebalance.
+	topics report.Topics
 
 	assignmentEpoch Epoch
 	assignedAt      time.Time
@@ -73,6 +76,8 @@ type member struct {
 
 	// revokeBy is zero unless the member has partitions to give up.
 	expiresAt, revokeBy time.Time
+	// joinedAt is zero for a member that was replayed.
+	joinedAt time.Time
 }
 
 // profile is what a member says of itself.

@@ -11,6 +11,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/troupe/troupe/bus"
+	"github.com/troupe/troupe/coordinator/group/report"
 	"github.com/troupe/troupe/coordinator/shard"
 	"github.com/troupe/troupe/partitions/catalog"
 	"github.com/troupe/troupe/partitions/refusal"
@@ -63,12 +65,12 @@ func (g *Group) Heartbeat(request *Request, client shard.Client, step *shard.Ste
 		return nil, err
 	}
 	var (
-		m     *member
-		cause string
-		err   error
+		m       *member
+		arrival report.Change
+		err     error
 	)
 	if epoch == joinEpoch {
-		m, cause, err = g.join(request, client, step)
+		m, arrival, err = g.join(request, client, step)
 	} else if m, err = g.find(request.MemberID, request.InstanceID); err == nil {
 		err = m.checkEpoch(epoch, owned)
 	}
@@ -77,9 +79,13 @@ func (g *Group) Heartbeat(request *Request, client shard.Client, step *shard.Ste
 	}
 
 	change := g.updateProfile(m, request, client, step)
-	g.review(cmp.Or(cause, change), step)
+	resubscribed := change.Cause != ""
+	if arrival.Cause != "" {
+		change = arrival
+	}
+	g.review(change, step)
 	before := m.assigned
-	g.reconcile(m, owned, change != "", step)
+	g.reconcile(m, owned, resubscribed, step)
 	m.heard(g.settings.SessionTimeout, step)
 
 	response := kmsg.NewPtrConsumerGroupHeartbeatResponse()
@@ -148,33 +154,34 @@ func (m *member) checkEpoch(epoch Epoch, owned []catalog.PartitionID) error {
 
 // join finds or makes the member for a first heartbeat. It returns a cause if the
 // group needs a new assignment for it.
-func (g *Group) join(request *Request, client shard.Client, step *shard.Step) (m *member, cause string, err error) {
+func (g *Group) join(request *Request, client shard.Client, step *shard.Step) (m *member, change report.Change, err error) {
 	id, instanceID := request.MemberID, orEmpty(request.InstanceID)
 	known, predecessor := g.members[id], g.static[instanceID]
 	switch {
 	case predecessor != nil && predecessor != known && predecessor.epoch != pauseEpoch:
-		return nil, "", refusal.New(kerr.UnreleasedInstanceID, "%v is still running with group.instance.id %q", predecessor, instanceID)
+		return nil, change, refusal.New(kerr.UnreleasedInstanceID, "%v is still running with group.instance.id %q", predecessor, instanceID)
 	case known != nil && instanceID != "" && known != predecessor:
-		return nil, "", refusal.New(kerr.FencedInstanceID, "%v does not have group.instance.id %q", known, instanceID)
+		return nil, change, refusal.New(kerr.FencedInstanceID, "%v does not have group.instance.id %q", known, instanceID)
 	case known != nil:
-		return known, "", nil
+		return known, change, nil
 	case predecessor == nil && len(g.members) >= g.settings.MaxSize:
-		return nil, "", refusal.New(kerr.GroupMaxSizeReached, "the group has group.consumer.max.size members (%d)", g.settings.MaxSize)
+		return nil, change, refusal.New(kerr.GroupMaxSizeReached, "the group has group.consumer.max.size members (%d)", g.settings.MaxSize)
 	}
 	if id == "" {
 		id = g.newID()
 	}
-	m = &member{id: id}
+	m = &member{id: id, joinedAt: step.Now}
 	if predecessor == nil {
 		m.profile, _ = profile{instanceID: instanceID}.updated(request, client)
-		cause = fmt.Sprintf("%v joined, from %v", m, client)
+		change = g.change(report.Joined, m, fmt.Sprintf("%v joined, from %v", m, client), step)
 	} else {
 		g.remove(predecessor, step)
 		m.profile, m.target, m.assigned = predecessor.profile, predecessor.target, predecessor.assigned
-		step.Decide("static-rejoin", fmt.Sprintf("instance %.200q restarted within its session", instanceID), "%v takes over its assignment", m)
+		restart := g.change(report.Restarted, m, fmt.Sprintf("instance %.200q restarted within its session", instanceID), step)
+		step.Decide("static-rejoin", restart.Cause, "%v takes over its assignment", m).Facts = bus.NewFacts(restart)
 	}
 	g.add(m, step)
-	return m, cause, nil
+	return m, change, nil
 }
 
 func (p profile) updated(request *Request, client shard.Client) (_ profile, changed bool) {
@@ -197,19 +204,20 @@ func (p profile) sameWishes(other profile) bool {
 }
 
 // updateProfile returns a cause if the group needs a new assignment for the change.
-func (g *Group) updateProfile(m *member, request *Request, client shard.Client, step *shard.Step) (cause string) {
+func (g *Group) updateProfile(m *member, request *Request, client shard.Client, step *shard.Step) (change report.Change) {
 	updated, changed := m.updated(request, client)
 	if !changed {
-		return ""
+		return change
 	}
 	if !updated.sameWishes(m.profile) {
-		cause = fmt.Sprintf("%v changed its subscription or its assignor", m)
+		change = g.change(report.Resubscribed, m, fmt.Sprintf("%v changed its subscription or its assignor", m), step)
+		report.Compare(&change, m.subscription(), updated.subscription())
 	}
 	g.unindex(m)
 	m.profile = updated
 	g.index(m)
 	g.storeProfile(m, step)
-	return cause
+	return change
 }
 
 func orEmpty(text *string) string {

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/troupe/troupe/bus"
+	"github.com/troupe/troupe/coordinator/group/report"
 	"github.com/troupe/troupe/coordinator/shard"
 	"github.com/troupe/troupe/partitions/catalog"
 )
@@ -77,7 +79,8 @@ func (g *Group) advance(m *member, next progress, step *shard.Step) {
 	g.storeProgress(m, step)
 	if wasUnsettled && g.unsettled == 0 && g.assignmentEpoch == g.epoch {
 		step.Decide("group-stable", fmt.Sprintf("the last to reach its target was %v", m),
-			"epoch %d has members=%d assignor=%s", g.epoch, len(g.members), g.assignor())
+			"epoch %d has members=%d assignor=%s", g.epoch, len(g.members), g.assignor(),
+		).Facts = bus.NewFacts(report.Settled{Generation: int32(g.epoch), Members: len(g.members)})
 	}
 }
 

@@ -7,6 +7,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/troupe/troupe/bus"
+	"github.com/troupe/troupe/coordinator/group/report"
 	"github.com/troupe/troupe/coordinator/shard"
 	"github.com/troupe/troupe/partitions/catalog"
 	"github.com/troupe/troupe/partitions/refusal"
@@ -24,6 +26,7 @@ func (g *Group) leave(request *Request, step *shard.Step) (*Response, error) {
 	}
 	if Epoch(request.MemberEpoch) == pauseEpoch {
 		// Its partitions wait for its next run, until its session ends.
+		g.noteExit(report.Paused, m, "stopped, and keeps its place as a static member", step)
 		kept := holding{}
 		for partition := range m.assigned {
 			kept[partition] = joinEpoch
@@ -31,7 +34,7 @@ func (g *Group) leave(request *Request, step *shard.Step) (*Response, error) {
 		g.advance(m, progress{epoch: pauseEpoch, previousEpoch: m.epoch, assigned: kept}, step)
 	} else {
 		g.remove(m, step)
-		g.review(fmt.Sprintf("%v left", m), step)
+		g.review(g.noteExit(report.Left, m, "left", step), step)
 	}
 	response := kmsg.NewPtrConsumerGroupHeartbeatResponse()
 	response.MemberID, response.MemberEpoch = &request.MemberID, request.MemberEpoch
@@ -41,7 +44,7 @@ func (g *Group) leave(request *Request, step *shard.Step) (*Response, error) {
 // Leave serves LeaveGroup, by which an operator removes members under either
 // protocol. It returns the outcome for each.
 func (g *Group) Leave(leaving []kmsg.LeaveGroupRequestMember, step *shard.Step) []error {
-	outcomes, cause := make([]error, len(leaving)), ""
+	outcomes, change := make([]error, len(leaving)), report.Change{}
 	for i, named := range leaving {
 		id := named.MemberID
 		if static := g.static[orEmpty(named.InstanceID)]; id == "" && static != nil {
@@ -50,11 +53,11 @@ func (g *Group) Leave(leaving []kmsg.LeaveGroupRequestMember, step *shard.Step) 
 		var m *member
 		if m, outcomes[i] = g.find(id, named.InstanceID); m != nil {
 			g.remove(m, step)
-			cause = fmt.Sprintf("%v was removed by an operator", m)
+			change = g.noteExit(report.Removed, m, "was removed by an operator", step)
 		}
 	}
-	if cause != "" {
-		g.review(cause, step)
+	if change.Cause != "" {
+		g.review(change, step)
 	}
 	return outcomes
 }
@@ -71,24 +74,25 @@ func (g *Group) Resume(step *shard.Step) {
 
 // Tick drops those who are out of time.
 func (g *Group) Tick(step *shard.Step) {
-	cause := ""
+	var change report.Change
 	for _, m := range g.ordered() {
-		var fault string
 		switch {
 		case step.Due(m.expiresAt):
-			fault = fmt.Sprintf("sent no heartbeat for group.consumer.session.timeout.ms (%v)", g.settings.SessionTimeout)
+			change = g.expel(m, report.MissedHeartbeats, fmt.Sprintf("sent no heartbeat for group.consumer.session.timeout.ms (%v)", g.settings.SessionTimeout), step)
 		case !m.revokeBy.IsZero() && step.Due(m.revokeBy):
-			fault = fmt.Sprintf("did not give up its partitions within max.poll.interval.ms (%v)", m.rebalanceTimeout)
-		default:
-			continue
+			change = g.expel(m, report.MissedRevocation, fmt.Sprintf("did not give up its partitions within max.poll.interval.ms (%v)", m.rebalanceTimeout), step)
 		}
-		g.remove(m, step)
-		step.Decide("member-dropped", "it "+fault, "%v, of %v", m, m.client)
-		cause = fmt.Sprintf("%v %s", m, fault)
 	}
-	if cause != "" {
-		g.review(cause, step)
+	if change.Cause != "" {
+		g.review(change, step)
 	}
+}
+
+func (g *Group) expel(m *member, trigger report.Trigger, fault string, step *shard.Step) report.Change {
+	change := g.change(trigger, m, fmt.Sprintf("%v %s", m, fault), step)
+	g.remove(m, step)
+	step.Decide("member-dropped", "it "+fault, "%v, of %v", m, m.client).Facts = bus.NewFacts(change)
+	return change
 }
 
 // AdmitCommit checks who commits offsets. A commit that was on its way while the

@@ -7,7 +7,9 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/troupe/troupe/bus"
 	"github.com/troupe/troupe/coordinator/group/internal/assignor"
+	"github.com/troupe/troupe/coordinator/group/report"
 	"github.com/troupe/troupe/coordinator/pattern"
 	"github.com/troupe/troupe/coordinator/shard"
 	"github.com/troupe/troupe/partitions/catalog"
@@ -15,11 +17,18 @@ import (
 
 // review starts a new epoch if there is a cause, or if the topics have changed,
 // and computes the target once that is due.
-func (g *Group) review(cause string, step *shard.Step) {
-	if cause != "" || g.checked != step.Catalog.Version {
-		hash := g.hashTopics(step.Catalog)
-		if g.checked = step.Catalog.Version; cause != "" || hash != g.topicsHash {
-			step.Decide("rebalance", cmp.Or(cause, "a topic that it subscribes to was created, deleted or enlarged"), "epoch %d ends", g.epoch)
+func (g *Group) review(change report.Change, step *shard.Step) {
+	if change.Cause != "" || g.checked != step.Catalog.Version {
+		names, _ := g.Subscriptions(step.Catalog)
+		hash, before := hashTopics(names, step.Catalog), g.topics
+		g.checked, g.topics = step.Catalog.Version, report.Existing(names, step.Catalog)
+		if change.Cause == "" && hash != g.topicsHash {
+			if change = g.change(report.TopicsChanged, nil, "a topic that it subscribes to was created, deleted or enlarged", step); before != nil {
+				report.Compare(&change, before, g.topics)
+			}
+		}
+		if change.Cause != "" {
+			step.Decide("rebalance", change.Cause, "epoch %d ends", g.epoch).Facts = bus.NewFacts(change)
 			g.epoch, g.topicsHash = g.epoch+1, hash
 			g.storeEpoch(step)
 		}
@@ -79,8 +88,7 @@ func (g *Group) Subscriptions(c *catalog.Catalog) (topics map[string]bool, known
 	return topics, true
 }
 
-func (g *Group) hashTopics(c *catalog.Catalog) int64 {
-	names, _ := g.Subscriptions(c)
+func hashTopics(names map[string]bool, c *catalog.Catalog) int64 {
 	hash := fnv.New64a()
 	for _, name := range slices.Sorted(maps.Keys(names)) {
 		if topic := c.TopicNamed(name); topic != nil {
