@@ -49,6 +49,12 @@ func TestABadCommandLineGetsOneLineWithTheRemedy(t *testing.T) {
 		"serve --id 1":                              "needs --id and --data-dir",
 		"serve --peers 1=a:1,1=b:2":                 "id 1 is there twice",
 		"serve --peers a:1":                         "as ID=HOST:PORT",
+		"dev --topic a:0":                           "is not NAME:PARTITIONS",
+		"dev --log-format xml":                      "choose from json, text",
+		"fault kil 1":                               `no command "kil"; choose from kill,`,
+		"fault kill":                                "BROKER is missing",
+		"fault cut 1 two":                           `OTHER cannot be "two": give a whole number`,
+		"fault delay 1h":                            "from 1ms to 10m",
 		"dev --temp --data-dir d":                   "give only one",
 	} {
 		t.Run(line, func(t *testing.T) { start(t, line).fails(t, exitUsage, want) })

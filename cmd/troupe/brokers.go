@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"regexp"
 	"runtime"
@@ -36,13 +37,26 @@ func setFlag() cli.Flag {
 	return repeatable("set", "set one of Kafka's broker configs, as `NAME=VALUE`")
 }
 
-func logLevelFlag(into *slog.Level, fallback string) cli.Flag {
-	levels := map[string]slog.Level{"debug": slog.LevelDebug, "info": slog.LevelInfo, "warn": slog.LevelWarn, "error": slog.LevelError}
-	return option(into, "log-level", fallback, oneOf(levels), "log from `LEVEL` up: debug, info, warn or error")
+type logOptions struct {
+	level slog.Level
+	json  bool
 }
 
-func newLogger(c *cli.Context, level slog.Level) *slog.Logger {
-	return slog.New(slog.NewTextHandler(c.App.ErrWriter, &slog.HandlerOptions{Level: level}))
+func (o *logOptions) levelFlag(fallback string) cli.Flag {
+	levels := map[string]slog.Level{"debug": slog.LevelDebug, "info": slog.LevelInfo, "warn": slog.LevelWarn, "error": slog.LevelError}
+	return option(&o.level, "log-level", fallback, oneOf(levels), "log from `LEVEL` up: debug, info, warn or error")
+}
+
+func (o *logOptions) formatFlag() cli.Flag {
+	return option(&o.json, "log-format", "text", oneOf(map[string]bool{"text": false, "json": true}), "log in `FORMAT`: text or json")
+}
+
+func (o *logOptions) newLogger(c *cli.Context) *slog.Logger {
+	options := &slog.HandlerOptions{Level: o.level}
+	if o.json {
+		return slog.New(slog.NewJSONHandler(c.App.ErrWriter, options))
+	}
+	return slog.New(slog.NewTextHandler(c.App.ErrWriter, options))
 }
 
 // brokers is one broker, or a cluster of them, that has started.
@@ -58,15 +72,15 @@ func describeAddresses(p *page, kafka string, b brokers, dataDir string) {
 	p.row("  Kafka", kafka)
 	p.row("  Bus", b.BusAddr())
 	if address := b.HTTPAddr(); address != "" {
-		p.row("  HTTP", "http://"+address+"/readyz")
+		p.row("  Console", "http://"+address+"/")
 	}
 	p.row("  Data", dataDir)
 }
 
 // runUntilStopped prints the banner, and returns nil once asked to stop.
-func runUntilStopped(c *cli.Context, b brokers, banner *page) error {
+func runUntilStopped(c *cli.Context, b brokers, banner func(io.Writer) error) error {
 	defer runtime.KeepAlive(tuneCollector())
-	if err := banner.writeTo(c.App.Writer); err != nil {
+	if err := banner(c.App.Writer); err != nil {
 		return err
 	}
 	select {

@@ -28,7 +28,7 @@ func TestDevIsReadyWhenItsBannerAppears(t *testing.T) {
 	create := dev.stdout.await(t, `troupe (topic create .*)\n`)
 	require.Equal(t, "Created topic greetings with 4 partitions and replication factor 1.\n", output(t, create))
 
-	response, err := http.Get(dev.stdout.await(t, `HTTP +(\S+)`))
+	response, err := http.Get(dev.stdout.await(t, `Console +(\S+)`) + "readyz")
 	require.NoError(t, err)
 	require.NoError(t, response.Body.Close())
 	require.Equal(t, http.StatusOK, response.StatusCode)

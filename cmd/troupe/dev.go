@@ -1,7 +1,7 @@
 package main
 
 import (
-	"log/slog"
+	"io"
 	"math"
 	"os"
 	"path/filepath"
@@ -12,14 +12,15 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/troupe/troupe"
+	"github.com/troupe/troupe/coordinator/controller"
 )
 
 const defaultPort = 9092
 
 type devOptions struct {
-	config troupe.Config
-	temp   bool
-	level  slog.Level
+	config                     troupe.Config
+	temp, json, exitWithParent bool
+	log                        logOptions
 }
 
 func devCommand() *cli.Command {
@@ -30,7 +31,7 @@ func devCommand() *cli.Command {
 		Flags: []cli.Flag{
 			option(&o.config.Brokers, "brokers", "3", between(1, 15), "run `N` brokers"),
 			option(&o.config.Port, "port", strconv.Itoa(defaultPort), between(0, math.MaxUint16),
-				"serve Kafka clients on `PORT` and those after it, or on free ports if 0"),
+				"serve Kafka clients on `PORT` and those after it, or with 0 take free ports for everything"),
 			option(&o.config.Bus, "bus", defaultBus, someText, "run the bus on `HOST:PORT`"),
 			httpFlag(&o.config.HTTP),
 			httpNameFlag(&o.config.HTTPNames),
@@ -38,7 +39,11 @@ func devCommand() *cli.Command {
 			option(&o.config.DataDir, "data-dir", ".troupe/dev", someText, "keep the data in `DIR`"),
 			toggle(&o.temp, "temp", "keep the data in a temporary directory, and remove it on stopping"),
 			setFlag(),
-			logLevelFlag(&o.level, "warn"),
+			repeatable("topic", "create a topic before being ready, as `NAME:PARTITIONS`"),
+			toggle(&o.json, "json", "print the addresses as one line of JSON"),
+			toggle(&o.exitWithParent, "exit-with-parent", "stop when the process that started this one has ended"),
+			o.log.levelFlag("warn"),
+			o.log.formatFlag(),
 		},
 		Action: o.run,
 	}
@@ -54,12 +59,69 @@ func (o *devOptions) run(c *cli.Context) (err error) {
 	if o.config.Settings, err = assignments(c, "set"); err != nil {
 		return err
 	}
-	o.config.Logger = newLogger(c, o.level)
+	if o.config.Topics, err = devTopics(listed(c, "topic")); err != nil {
+		return err
+	}
+	for flag, address := range map[string]*string{"bus": &o.config.Bus, "http": &o.config.HTTP} {
+		if o.config.Port == 0 && !c.IsSet(flag) {
+			*address = "127.0.0.1:0"
+		}
+	}
+	if o.exitWithParent {
+		var stopWatching func()
+		if c.Context, stopWatching, err = untilParentExits(c.Context); err != nil {
+			return err
+		}
+		defer stopWatching()
+	}
+	o.config.Logger = o.log.newLogger(c)
 	cluster, err := troupe.Start(c.Context, o.config)
 	if err != nil {
 		return unlessInterrupted(c.Context, err)
 	}
-	return closeAfter(cluster, runUntilStopped(c, cluster, o.banner(cluster)))
+	banner := o.banner(cluster).writeTo
+	if o.json {
+		banner = func(w io.Writer) error { return writeJSON(w, addressesOf(cluster)) }
+	}
+	return closeAfter(cluster, runUntilStopped(c, cluster, banner))
+}
+
+func devTopics(texts []string) (topics []troupe.Topic, err error) {
+	for _, text := range texts {
+		name, count, counted := strings.Cut(text, ":")
+		topic := troupe.Topic{Name: name}
+		if counted {
+			if topic.Partitions, err = between(1, controller.MaxNewPartitions)(count); err != nil {
+				return nil, usagef("--topic %q is not NAME:PARTITIONS; after the colon, %v", text, err)
+			}
+		}
+		topics = append(topics, topic)
+	}
+	return topics, nil
+}
+
+type devAddresses struct {
+	BootstrapServers string      `json:"bootstrap_servers"`
+	Brokers          []devBroker `json:"brokers"`
+	Bus              string      `json:"bus"`
+	HTTP             *string     `json:"http"`
+	DataDir          string      `json:"data_dir"`
+}
+
+type devBroker struct {
+	ID      int    `json:"id"`
+	Address string `json:"address"`
+}
+
+func addressesOf(cluster *troupe.Cluster) devAddresses {
+	all := devAddresses{BootstrapServers: strings.Join(cluster.Addrs(), ","), Bus: cluster.BusAddr(), DataDir: cluster.DataDir()}
+	for i, address := range cluster.Addrs() {
+		all.Brokers = append(all.Brokers, devBroker{ID: i + 1, Address: address})
+	}
+	if address := cluster.HTTPAddr(); address != "" {
+		all.HTTP = &address
+	}
+	return all
 }
 
 func (o *devOptions) banner(cluster *troupe.Cluster) *page {
@@ -87,6 +149,7 @@ func (o *devOptions) banner(cluster *troupe.Cluster) *page {
 	p.line("  %s topic create greetings%s", program, bootstrap)
 	p.line("  echo hello | %s produce greetings%s", program, bootstrap)
 	p.line("  %s consume greetings%s", program, bootstrap)
+	p.line("  %s fault kill 1%s", program, bus)
 	return &p
 }
 

@@ -91,6 +91,7 @@ func newApp() *cli.App {
 		Commands: []*cli.Command{
 			devCommand(), serveCommand(), traceCommand(),
 			topicCommand(), produceCommand(), consumeCommand(), groupCommand(), transactionCommand(), clusterCommand(),
+			faultCommand(),
 		},
 		HideHelpCommand: true,
 		// Commas belong to values, as in cleanup.policy=compact,delete.

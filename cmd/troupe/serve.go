@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"log/slog"
 	"maps"
 	"math"
 	"strings"
@@ -18,7 +17,7 @@ type serveOptions struct {
 	process    broker.ProcessOptions
 	broker     broker.Options
 	configFile string
-	level      slog.Level
+	log        logOptions
 }
 
 func serveCommand() *cli.Command {
@@ -40,7 +39,8 @@ func serveCommand() *cli.Command {
 			option(&o.configFile, "config", "", someText, "read Kafka's broker configs from a server.properties `FILE`"),
 			setFlag(),
 			toggle(&o.process.AllowFaults, "allow-faults", "let whoever reaches the bus or the HTTP port kill this broker, and cause other faults"),
-			logLevelFlag(&o.level, "info"),
+			o.log.levelFlag("info"),
+			o.log.formatFlag(),
 		},
 		Action: o.run,
 	}
@@ -72,7 +72,7 @@ func (o *serveOptions) run(c *cli.Context) (err error) {
 	if o.broker.ID == 0 || o.broker.DataDir == "" {
 		return usagef("a broker needs --id and --data-dir; write, for example, troupe serve --id 1 --data-dir .troupe/1")
 	}
-	o.process.Logger = newLogger(c, o.level)
+	o.process.Logger = o.log.newLogger(c)
 	if o.process.Settings, err = o.settings(c); err != nil {
 		return err
 	}
@@ -86,7 +86,7 @@ func (o *serveOptions) run(c *cli.Context) (err error) {
 	var banner page
 	banner.line("Broker %d is ready.", o.broker.ID)
 	describeAddresses(&banner, b.Addrs()[0], b, o.broker.DataDir)
-	return closeAfter(b, runUntilStopped(c, b, &banner))
+	return closeAfter(b, runUntilStopped(c, b, banner.writeTo))
 }
 
 // settings lays --set over --config, and says which of them a fault is in.

@@ -21,6 +21,9 @@ const (
 	statePatience = 10 * time.Second
 )
 
+// ErrNoBus means that the address which was given led to no cluster.
+var ErrNoBus = errors.New("cannot reach a bus")
+
 // Cause causes a fault in the cluster that has a bus at busAddress. If the fault takes a
 // broker away or brings one back, it returns once the cluster has settled, where that can
 // be counted on. The error may be ErrNotAllowed or a BadRequest.
@@ -73,7 +76,7 @@ type process struct {
 func find(ctx context.Context, busAddress string) (cluster, error) {
 	roster, err := bus.Roster(ctx, busAddress)
 	if err != nil {
-		return nil, fmt.Errorf("cannot reach the bus at %s: %w", busAddress, err)
+		return nil, fmt.Errorf("%w at %s: %w", ErrNoBus, busAddress, err)
 	}
 	var c cluster
 	for _, id := range slices.Sorted(maps.Keys(roster)) {
