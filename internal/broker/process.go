@@ -45,7 +45,7 @@ type Process struct {
 
 	// mu lets one fault at a time be caused.
 	mu sync.Mutex
-	// kinds are those of the messages between brokers.
+	// kinds are those of the messages between brokers. It is nil until the brokers have been launched.
 	kinds []string
 	// loseAnyReply is lost by whichever broker next answers a Produce request.
 	loseAnyReply atomic.Bool

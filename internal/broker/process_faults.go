@@ -21,8 +21,9 @@ const maxLinkFaults = 64
 func (p *Process) Cause(f fault.Fault) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if !p.ready.Load() {
-		return fault.BadRequestf("%v has not finished starting; wait until it is ready", cmp.Or(f.Broker, p.seats[0].options.ID))
+	starting := fault.BadRequestf("%v has not finished starting; wait until it is ready", cmp.Or(f.Broker, p.seats[0].options.ID))
+	if p.kinds == nil {
+		return starting
 	}
 	if f.Action == fault.Heal {
 		return p.heal(f.Broker)
@@ -42,6 +43,9 @@ func (p *Process) Cause(f fault.Fault) error {
 		p.announce(f, "")
 		armed.Store(true)
 		return nil
+	}
+	if !p.ready.Load() { // Start would take the fault for a failure.
+		return starting
 	}
 	return p.strike(f, seats[0])
 }
@@ -210,8 +214,11 @@ func (p *Process) losesReply(s *seat) bool {
 
 const askedFor = "someone asked for it"
 
+// Witness implements fault.Process.
+func (p *Process) Witness(f fault.Fault) { p.announce(f, ", in another process") }
+
 func (p *Process) announce(f fault.Fault, more string) {
-	decision := bus.Decision{Kind: "fault", Summary: bus.Summary{Detail: f.String() + more}, Cause: askedFor, Level: slog.LevelWarn}
+	decision := bus.Decision{Kind: "fault", Summary: bus.Summary{Detail: f.String() + more}, Cause: askedFor, Level: slog.LevelWarn, Facts: bus.NewFacts(f)}
 	if f.Action == fault.Restart || f.Action == fault.Resume {
 		decision.Kind, decision.Level = "heal", slog.LevelInfo
 	}
@@ -222,7 +229,7 @@ func (p *Process) announce(f fault.Fault, more string) {
 // or to be out of reach, so the one that keeps it is another wherever there is one.
 func (p *Process) trace(about catalog.BrokerID, decision bus.Decision) {
 	if about != 0 {
-		decision.About = map[string]string{"broker": strconv.Itoa(int(about))}
+		decision.Subject, decision.About = about.Subject(), map[string]string{"broker": strconv.Itoa(int(about))}
 	}
 	brokers := p.Brokers()
 	if len(brokers) == 0 {

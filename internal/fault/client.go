@@ -42,9 +42,15 @@ func Cause(ctx context.Context, busAddress string, f Fault) error {
 		return err
 	}
 	for _, target := range targets {
-		if target.ask(ctx, &f); target.err != nil {
-			return target.err
-		}
+		target.ask(ctx, request{Fault: &f})
+		err = cmp.Or(err, target.err)
+	}
+	if err != nil {
+		return err
+	}
+	witness := slices.IndexFunc(c, func(p *process) bool { return p != targets[0] && len(p.state.Brokers) > 0 })
+	if witness >= 0 && slices.Contains([]Action{Kill, LosePower, Pause, Restart}, f.Action) {
+		c[witness].ask(ctx, request{Fault: &f, Elsewhere: true})
 	}
 	if slices.Contains([]Action{Kill, LosePower, StopReplicas, Restart, Resume, Heal}, f.Action) {
 		return c.settle(ctx, f)
@@ -61,7 +67,7 @@ func List(ctx context.Context, busAddress string) ([]Fault, error) {
 	return c.inForce(), nil
 }
 
-// cluster is every process that one of them knows of, by the id of its first broker.
+// cluster is every process that one of them knows of, in the order of their brokers' ids.
 type cluster []*process
 
 type process struct {
@@ -108,13 +114,13 @@ func (c cluster) refresh(ctx context.Context) {
 	defer cancel()
 	var asking sync.WaitGroup
 	for _, p := range c.answering() {
-		asking.Go(func() { p.ask(ctx, nil) })
+		asking.Go(func() { p.ask(ctx, request{}) })
 	}
 	asking.Wait()
 }
 
-func (p *process) ask(ctx context.Context, f *Fault) {
-	answer, err := desk.Ask(ctx, p.address, p.brokers[0], request{Fault: f})
+func (p *process) ask(ctx context.Context, asked request) {
+	answer, err := desk.Ask(ctx, p.address, p.brokers[0], asked)
 	switch p.state, p.err = answer.State, err; {
 	case errors.As(err, new(bus.Refusal)):
 	case err != nil:

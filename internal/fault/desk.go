@@ -13,6 +13,8 @@ var desk = bus.Matter[request, reply]{Name: "fault"}
 type request struct {
 	// Fault is nil to ask only for the state of things.
 	Fault *Fault `cbor:"1,keyasint,omitempty"`
+	// Elsewhere means that another process has suffered the fault, and that this one is only to record it.
+	Elsewhere bool `cbor:"2,keyasint,omitempty"`
 }
 
 type reply struct {
@@ -42,6 +44,8 @@ type BrokerStatus struct {
 type Process interface {
 	// Cause returns once the fault is in force, whether or not anyone has noticed.
 	Cause(Fault) error
+	// Witness records a fault of another process, whose own history does not last through it.
+	Witness(Fault)
 	State() State
 }
 
@@ -52,7 +56,9 @@ func Serve(server *bus.Server, broker bus.NodeID, process Process) (stop func(),
 			return reply{NotAllowed: true}, nil
 		}
 		if f := asked.Fault; f != nil {
-			if err = f.check(); err == nil {
+			if err = f.check(); err == nil && asked.Elsewhere {
+				process.Witness(*f)
+			} else if err == nil {
 				err = process.Cause(*f)
 			}
 		}
