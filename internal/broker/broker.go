@@ -157,7 +157,6 @@ func (b *Broker) serve(ctx context.Context) (catalog.BrokerEpoch, error) {
 		Catalog: b.Catalog(), Replicas: core.Replicas, Producers: core.Producers, Groups: core.Groups, Transactions: core.Transactions,
 		Controller: core.Controller,
 	})
-	b.measure()
 	b.gateway.LoseReplies(b.loseReply)
 	b.epoch = epoch
 	b.serving.Store(true)

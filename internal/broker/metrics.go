@@ -1,47 +1,51 @@
 package broker
 
 import (
-	"maps"
 	"net/http"
-	"slices"
 	"sync"
 
 	"github.com/troupe/troupe/gateway/metrics"
 	"github.com/troupe/troupe/partitions/catalog"
 )
 
-// measured holds what a scrape may read of each broker that has run in a process.
+// measured holds each broker that has run in a process. One that has stopped is nil.
 type measured struct {
 	mu      sync.Mutex
-	brokers map[catalog.BrokerID]metrics.Broker
+	brokers map[catalog.BrokerID]*Broker
 }
 
-func (m *measured) set(broker metrics.Broker) {
+func (m *measured) set(id catalog.BrokerID, b *Broker) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.brokers == nil {
-		m.brokers = map[catalog.BrokerID]metrics.Broker{}
+		m.brokers = map[catalog.BrokerID]*Broker{}
 	}
-	m.brokers[broker.ID] = broker
+	m.brokers[id] = b
 }
 
-func (m *measured) list() []metrics.Broker {
+// list gives only the id of a broker that is stopped or paused, since it would go on claiming roles that others have taken.
+func (m *measured) list() (list []metrics.Broker) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return slices.Collect(maps.Values(m.brokers))
+	for id, b := range m.brokers {
+		parts := metrics.Broker{ID: id}
+		if b != nil && !b.Paused() {
+			if parts.Node, parts.Controller = b.node, b.core.Controller; b.Serving() {
+				parts.Gateway = b.gateway
+			}
+		}
+		list = append(list, parts)
+	}
+	return list
 }
 
 // Metrics serves those of the brokers of this process, through their stops and restarts.
 func (s *Shared) Metrics() http.Handler { return metrics.NewHandler(s.Bus.Address(), s.measured.list) }
 
-// measure shows scrapes the parts that have started so far.
-func (b *Broker) measure() {
-	b.shared.measured.set(metrics.Broker{ID: b.id, Node: b.node, Controller: b.core.Controller, Gateway: b.gateway})
-}
+func (b *Broker) measure() { b.shared.measured.set(b.id, b) }
 
-// stopMeasuring leaves only word that the broker is down, since the rest would go stale.
 func (b *Broker) stopMeasuring() {
 	if b.core != nil {
-		b.shared.measured.set(metrics.Broker{ID: b.id})
+		b.shared.measured.set(b.id, nil)
 	}
 }
