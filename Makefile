@@ -10,7 +10,7 @@ GOLANGCI_LINT ?= $(if $(filter $(GOLANGCI_LINT_VERSION),$(shell golangci-lint ve
 	$(shell command -v golangci-lint),$(CURDIR)/$(BUILT_LINTER))
 BUILT_LINTER := .cache/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 
-.PHONY: build test race fuzz vet lint examples compat bench simulate simulate-isr simulate-quorum chaos cluster
+.PHONY: build test race fuzz vet lint demos examples compat bench simulate simulate-isr simulate-quorum chaos cluster
 
 build:
 	CGO_ENABLED=0 go build -o bin/troupe ./cmd/troupe
@@ -43,6 +43,12 @@ lint: $(filter $(CURDIR)/$(BUILT_LINTER),$(GOLANGCI_LINT))
 	$(GOLANGCI_LINT) run ./...
 	cd tests/compat && $(GOLANGCI_LINT) run ./...
 	cd examples && $(GOLANGCI_LINT) run ./...
+
+# Every demo, again and again. All runs must tell the same story, but for times and random ids.
+# Example: make demos RUNS=100 ARGS='-demo unclean'
+RUNS ?= 20
+demos:
+	go test ./internal/demo -count=1 -timeout 0 -v -run TestEachDemo $(ARGS) -runs $(RUNS)
 
 # These tests and compat's run the binary and other programs, which Go's test cache cannot see.
 examples:
