@@ -56,10 +56,10 @@ func (g *guard) knows(name string) bool {
 func (g *guard) everyone(next http.Handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		if name := hostName(r.Host); !g.knows(name) {
-			refuse(w, http.StatusMisdirectedRequest, fmt.Sprintf(
-				"this port does not go by the name %.255q; use its IP address, or give that name to --http-name", name))
+			fail(w, refusal{http.StatusMisdirectedRequest, fmt.Sprintf(
+				"this port does not go by the name %.255q; use its IP address, or give that name to --http-name", name)})
 		} else if g.origins.Check(r) != nil || fetchedByAnotherSite(r) {
-			refuse(w, http.StatusForbidden, "the request came from another site's page; open the console itself")
+			fail(w, refusal{http.StatusForbidden, "the request came from another site's page; open the console itself"})
 		} else {
 			next.ServeHTTP(w, r)
 		}

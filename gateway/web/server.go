@@ -18,9 +18,10 @@ const (
 	// maxConnections are served at once, and further ones wait in the kernel.
 	maxConnections = 256
 	maxHeaderBytes = 128 << 10
-	maxBodyBytes   = 64 << 10
+	maxBodyBytes   = 512 << 10
 	readTimeout    = 10 * time.Second
-	writeTimeout   = time.Minute
+	// writeTimeout outlasts the wait for a cluster to settle after a fault.
+	writeTimeout   = 2 * time.Minute
 	idleTimeout    = 30 * time.Second
 )
 
@@ -50,7 +51,7 @@ func Serve(listener net.Listener, options Options) *Server {
 	ctx, cancel := context.WithCancel(context.Background())
 	s := &Server{cancel: cancel}
 	s.server = http.Server{
-		Handler:     withPolicy(http.MaxBytesHandler(s.routes(options), maxBodyBytes)),
+		Handler:     withPolicy(http.MaxBytesHandler(s.routes(ctx, options), maxBodyBytes)),
 		BaseContext: func(net.Listener) context.Context { return ctx },
 		ConnState:   s.count,
 		ReadTimeout: readTimeout, WriteTimeout: writeTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
@@ -76,9 +77,11 @@ func (s *Server) Close() {
 	s.running.Wait()
 }
 
-func (s *Server) routes(options Options) http.Handler {
+func (s *Server) routes(ctx context.Context, options Options) http.Handler {
 	guard := newGuard(options.Names)
-	guarded := http.NewServeMux()
+	guarded, memo := http.NewServeMux(), newMemo(ctx)
+	console{bus: options.Bus, memo: memo}.register(guarded, newWatch(ctx, options.Bus, &s.running))
+	guarded.Handle("/api/faults", faultsRoute{bus: options.Bus, caused: memo.forget})
 	if options.Pprof {
 		guarded.HandleFunc("/debug/pprof/", pprof.Index)
 		guarded.HandleFunc("/debug/pprof/profile", pprof.Profile)
@@ -86,7 +89,7 @@ func (s *Server) routes(options Options) http.Handler {
 		guarded.HandleFunc("/debug/pprof/trace", pprof.Trace)
 	} else {
 		guarded.HandleFunc("/debug/pprof/", func(w http.ResponseWriter, _ *http.Request) {
-			refuse(w, http.StatusNotFound, "profiles are off; start the broker with --pprof")
+			fail(w, refusal{http.StatusNotFound, "profiles are off; start the broker with --pprof"})
 		})
 	}
 

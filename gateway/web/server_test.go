@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
@@ -22,14 +23,14 @@ func serve(t *testing.T, options Options) (address string) {
 	return listener.Addr().String()
 }
 
-type answer struct {
-	status int
-	header http.Header
-	body   string
+type Answer struct {
+	Status int
+	Header http.Header
+	Body   string
 }
 
-// ask sends a request such as "GET /readyz", with headers such as "Host: example.test".
-func ask(t *testing.T, address, request, body string, headers ...string) answer {
+// Ask sends a request such as "GET /readyz", with headers such as "Host: example.test".
+func Ask(t *testing.T, address, request, body string, headers ...string) Answer {
 	t.Helper()
 	method, path, _ := strings.Cut(request, " ")
 	r, err := http.NewRequestWithContext(t.Context(), method, "http://"+address+path, strings.NewReader(body))
@@ -44,23 +45,23 @@ func ask(t *testing.T, address, request, body string, headers ...string) answer 
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
 	require.NoError(t, err)
-	return answer{response.StatusCode, response.Header, string(text)}
+	return Answer{response.StatusCode, response.Header, string(text)}
 }
 
 func TestProbesAnswerByAnyNameAndOnlyReadyzWaitsForTheBroker(t *testing.T) {
 	var ready atomic.Bool
 	address := serve(t, Options{Ready: ready.Load})
-	require.Equal(t, http.StatusOK, ask(t, address, "GET /healthz", "", "Host: service.test").status)
-	require.Equal(t, http.StatusServiceUnavailable, ask(t, address, "GET /readyz", "", "Host: service.test").status)
+	require.Equal(t, http.StatusOK, Ask(t, address, "GET /healthz", "", "Host: service.test").Status)
+	require.Equal(t, http.StatusServiceUnavailable, Ask(t, address, "GET /readyz", "", "Host: service.test").Status)
 	ready.Store(true)
-	require.Equal(t, http.StatusOK, ask(t, address, "GET /readyz", "", "Host: service.test").status)
+	require.Equal(t, http.StatusOK, Ask(t, address, "GET /readyz", "", "Host: service.test").Status)
 }
 
 func TestProfilesNeedTheirFlag(t *testing.T) {
-	off := ask(t, serve(t, Options{}), "GET /debug/pprof/goroutine", "")
-	require.Equal(t, http.StatusNotFound, off.status)
-	require.Contains(t, off.body, "--pprof")
-	require.Contains(t, ask(t, serve(t, Options{Pprof: true}), "GET /debug/pprof/goroutine?debug=1", "").body, "goroutine profile")
+	off := Ask(t, serve(t, Options{}), "GET /debug/pprof/goroutine", "")
+	require.Equal(t, http.StatusNotFound, off.Status)
+	require.Contains(t, off.Body, "--pprof")
+	require.Contains(t, Ask(t, serve(t, Options{Pprof: true}), "GET /debug/pprof/goroutine?debug=1", "").Body, "goroutine profile")
 }
 
 func TestOnlyKnownNamesGetIn(t *testing.T) {
@@ -68,23 +69,23 @@ func TestOnlyKnownNamesGetIn(t *testing.T) {
 	require.NoError(t, err)
 	address := serve(t, Options{Pprof: true, Names: []string{"Kafka.test", "advertised.test:9092"}})
 	for _, host := range []string{"127.0.0.1:1", "[::1]:1", "localhost", "a.localhost:1", machine, "kafka.TEST.:443", "advertised.test"} {
-		require.Equal(t, http.StatusOK, ask(t, address, "GET /debug/pprof/", "", "Host: "+host).status, host)
+		require.Equal(t, http.StatusOK, Ask(t, address, "GET /debug/pprof/", "", "Host: "+host).Status, host)
 	}
 	for _, host := range []string{"other.test", "localhost.other.test", "127.0.0.1.other.test", "notlocalhost", "a.kafka.test"} {
 		for _, request := range []string{"GET /", "GET /debug/pprof/", "GET /console/cluster", "POST /api/faults"} {
-			refused := ask(t, address, request, "", "Host: "+host, "Origin: http://"+host)
-			require.Equal(t, http.StatusMisdirectedRequest, refused.status, host, request)
-			require.Contains(t, refused.body, "--http-name")
+			refused := Ask(t, address, request, "", "Host: "+host, "Origin: http://"+host)
+			require.Equal(t, http.StatusMisdirectedRequest, refused.Status, host, request)
+			require.Contains(t, refused.Body, "--http-name")
 		}
 	}
 }
 
 func TestAScraperGetsMetricsByAnyNameButABrowserDoesNot(t *testing.T) {
 	address := serve(t, Options{Metrics: probe("metrics", func() bool { return true })})
-	require.Equal(t, "metrics\n", ask(t, address, "GET /metrics", "", "Host: other.test").body)
-	require.Equal(t, "metrics\n", ask(t, address, "GET /metrics", "", "Accept-Language: en").body)
+	require.Equal(t, "metrics\n", Ask(t, address, "GET /metrics", "", "Host: other.test").Body)
+	require.Equal(t, "metrics\n", Ask(t, address, "GET /metrics", "", "Accept-Language: en").Body)
 	for _, language := range []string{"en", ""} {
-		require.Equal(t, http.StatusMisdirectedRequest, ask(t, address, "GET /metrics", "", "Host: other.test", "Accept-Language: "+language).status)
+		require.Equal(t, http.StatusMisdirectedRequest, Ask(t, address, "GET /metrics", "", "Host: other.test", "Accept-Language: "+language).Status)
 	}
 }
 
@@ -98,8 +99,42 @@ func TestAnotherSitesRequestsAreRefused(t *testing.T) {
 		{"GET /console/trace", "Sec-Fetch-Site: same-site"},
 		{"GET /", "Sec-Fetch-Site: cross-site"},
 	} {
-		refused := ask(t, address, c.request, "", c.header)
-		require.Equal(t, http.StatusForbidden, refused.status, c)
-		require.Empty(t, refused.header.Get("Access-Control-Allow-Origin"))
+		refused := Ask(t, address, c.request, "", c.header)
+		require.Equal(t, http.StatusForbidden, refused.Status, c)
+		require.Empty(t, refused.Header.Get("Access-Control-Allow-Origin"))
 	}
+}
+
+func TestALinkOpensThePageWhichRunsNoInlineScriptAndCannotBeFramed(t *testing.T) {
+	index := Ask(t, serve(t, Options{}), "GET /", "", "Sec-Fetch-Site: cross-site", "Sec-Fetch-Dest: document")
+	require.Equal(t, http.StatusOK, index.Status)
+	require.Equal(t, "DENY", index.Header.Get("X-Frame-Options"))
+	policy := strings.Split(index.Header.Get("Content-Security-Policy"), "; ")
+	require.Subset(t, policy, []string{"default-src 'none'", "script-src 'self'", "frame-ancestors 'none'", "require-trusted-types-for 'script'"})
+}
+
+func TestConnectionsPastTheLimitWaitTheirTurn(t *testing.T) {
+	address := serve(t, Options{})
+	send := func() net.Conn {
+		conn, err := net.Dial("tcp", address)
+		require.NoError(t, err)
+		t.Cleanup(func() { conn.Close() })
+		_, err = io.WriteString(conn, "GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n")
+		require.NoError(t, err)
+		return conn
+	}
+	answered := func(conn net.Conn, within time.Duration) error {
+		require.NoError(t, conn.SetReadDeadline(time.Now().Add(within)))
+		_, err := conn.Read(make([]byte, 1))
+		return err
+	}
+	var served net.Conn
+	for range maxConnections {
+		served = send()
+		require.NoError(t, answered(served, time.Minute))
+	}
+	waiting := send()
+	require.ErrorIs(t, answered(waiting, 50*time.Millisecond), os.ErrDeadlineExceeded)
+	served.Close()
+	require.NoError(t, answered(waiting, time.Minute))
 }
