@@ -1,5 +1,5 @@
 # build, test, fuzz, examples, simulate, chaos and cluster need only Go; race also needs a C compiler.
-# bench needs a JDK (17 or later) and Maven; compat also needs kcat, and Python 3 with venv.
+# bench needs a JDK (17 or later) and Maven; compat also needs kcat, Chromium, and Python 3 with venv.
 
 GOLANGCI_LINT_VERSION := 2.15.0
 KAFKA_JARS := .cache/kafka

@@ -71,6 +71,16 @@ func (t Troupe) command(_ context.Context, b *Broker) (*exec.Cmd, error) {
 	return cmd, cmd.Err
 }
 
+// Command returns a command of the binary under test.
+func (t Troupe) Command(args ...string) *exec.Cmd {
+	cmd := exec.Command(t.binary, args...)
+	cmd.Env = Environ()
+	return cmd
+}
+
+// HTTPAddr is where a broker of Troupe's has its HTTP port.
+func (b *Broker) HTTPAddr() string { return b.spareAddr }
+
 // Trace returns the command that prints what a cluster of Troupe's does, as JSON.
 func (t Troupe) Trace(ctx context.Context, c *Cluster) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, t.binary, "trace", "--json", "--bus", c.Brokers[0].peerAddr)
