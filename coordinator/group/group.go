@@ -152,6 +152,7 @@ func (g *Group) Serve(request Request, step *shard.Step) {
 		call.Answer(step, Done{}, g.commit(&call.In, step))
 	case *FetchOffsets:
 		offsets, err := g.fetch(&call.In, step.Catalog)
+		step.Final = true // Stale offsets would have a member read again what its group has handled.
 		call.Answer(step, offsets, err)
 	case *DeleteOffsets:
 		subscribed, err := g.deleteOffsets(call.In, step)

@@ -74,6 +74,9 @@ type Step struct {
 	// Replies are called with nil once the records, and all before them, are
 	// committed; or with the reason why that will never be known.
 	Replies []func(error)
+	// Final means that clients act on the replies for good, so that one from a deposed
+	// coordinator would do harm. With no records to commit, they wait for a roll call.
+	Final bool
 	// Decisions are announced along with the replies.
 	Decisions []bus.Decision
 	// Wake is the earliest time that was asked for, or zero.

@@ -167,6 +167,9 @@ func (o *occupant[R, S]) runFor(producer batch.Producer, event func(*Step)) {
 		seat: o.seat, records: o.step.Records, cuts: o.step.cuts, producer: producer, replies: o.step.Replies, decisions: o.step.Decisions,
 		reports: true, turn: o.lastTurn,
 	}
+	if o.step.Final && len(outcome.records) == 0 {
+		outcome.replies = []func(error){shard.onceConfirmed(outcome.replies)}
+	}
 	size := 0
 	if outcome.summary, outcome.exists = o.machine.Summary(); outcome.exists {
 		size = machineCost + o.machine.Size()

@@ -238,6 +238,24 @@ func (s *shard[R, S]) publish(done *entry[R, S]) {
 	}
 }
 
+// onceConfirmed holds replies back until the replica has shown that it still leads.
+func (s *shard[R, S]) onceConfirmed(replies []func(error)) func(error) {
+	held := &entry[R, S]{replies: replies}
+	return func(err error) {
+		if err != nil {
+			held.reply(err)
+			return
+		}
+		s.Replicas.Send(&replica.Confirm{Partition: s.partition, LeaderEpoch: s.epoch, Reply: func(_ struct{}, err error) {
+			if err != nil {
+				held.Refuse()
+			} else {
+				held.reply(nil)
+			}
+		}})
+	}
+}
+
 // resign ends a shard whose partition has stopped serving it. That is no failure:
 // leaders move. If this broker still leads, the supervisor starts another.
 func (s *shard[R, S]) resign(cause error) {

@@ -116,6 +116,7 @@ func (t *Transaction) Serve(request Request, step *shard.Step) {
 				step.Decide("refused-producer", fmt.Sprintf("the id has moved on to epoch %d", t.producer.Epoch),
 					"a request from an earlier epoch of producer %d is refused", t.producer.ID).Level = slog.LevelDebug
 			}
+			step.Final = true // A successor may have given the producer the epoch that we do not know.
 			request.reject(step, err)
 		}
 	}

@@ -134,7 +134,7 @@ func TestATombstoneStaysForDeleteRetentionMsFromItsFirstCleaning(t *testing.T) {
 	require.Zero(t, h.clean())
 }
 
-func TestTheLastBatchOfEachLiveProducerAndEachEpochStays(t *testing.T) {
+func TestTheLastBatchesOfEachLiveProducerAndEachEpochStay(t *testing.T) {
 	h := inMemory(t)
 	for sequence := range batch.Sequence(2) {
 		spec := batchtest.Keyed("a=1")
@@ -145,13 +145,16 @@ func TestTheLastBatchOfEachLiveProducerAndEachEpochStays(t *testing.T) {
 	h.epoch++
 	h.put("a=4", "a=5", "|")
 	h.clean()
-	require.Equal(t, []string{"[1,2)", "[3,4)", "[5,6) a=5"}, h.layout())
+	require.Equal(t, []string{"[0,1)", "[1,2)", "[3,4)", "[5,6) a=5"}, h.layout())
 
 	copied := inMemory(t)
 	require.NoError(t, copied.AppendReplicated(h.contents(), h.Gaps(), h.now))
 	copied.kill()
 	require.Equal(t, h.epochs, copied.epochs)
 	require.EqualValues(t, 2, copied.producers.byID[7].nextSequence())
+	_, duplicate, err := copied.CheckSequence(batchtest.Build(sent(0, 0, 1)).Header(), h.now)
+	require.NoError(t, err)
+	require.True(t, duplicate, "a producer may still be retrying a batch that compaction has emptied")
 	require.ErrorIs(t, inMemory(t).AppendReplicated(h.contents(), Gaps{}, h.now), ErrInvalidRun)
 
 	h.now = h.now.Add(h.settings.ProducerIDExpiration)

@@ -121,13 +121,12 @@ func (ps *producers) apply(h *batch.Header, b batch.Batch, now batch.Timestamp, 
 	return entry, false
 }
 
-// replay applies the cursor's batch, or leaves the cursor with an error.
+// replay applies the cursor's batch, or leaves the cursor with an error. A header
+// counts only once its checksum holds, or damage would live on in the snapshots.
 func (ps *producers) replay(c *cursor, now batch.Timestamp, expiration time.Duration) (entry abort, aborts bool) {
-	var b batch.Batch
-	if c.header.Control {
-		if b, _ = c.batch(); b == nil {
-			return entry, false
-		}
+	b, sound := c.batch()
+	if !sound {
+		return entry, false
 	}
 	return ps.apply(&c.header, b, now, expiration)
 }

@@ -87,6 +87,16 @@ func TestTheLastFiveBatchesAreRecognisedHoweverTheStateWasBuilt(t *testing.T) {
 	}
 }
 
+func TestATruncationDoesNotRebuildProducersFromADamagedHeader(t *testing.T) {
+	const sequenceByte = 56
+	h := inMemory(t)
+	h.produce(sent(0, 0, 1))
+	h.produce(sent(0, 1, 1))
+	h.rot(fileName(0, logSuffix), flip(sequenceByte))
+	require.ErrorContains(t, h.Truncate(1, h.now), "checksum")
+	require.True(t, h.Suspect())
+}
+
 func TestSequencesWrap(t *testing.T) {
 	for _, records := range []int{2, 5} { // Ending at the wrap, and spanning it.
 		h := inMemory(t)

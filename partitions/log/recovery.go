@@ -248,7 +248,8 @@ func (r *recoverer) scanSegment(s *segment) error {
 	c := s.cursor(s.Size, size, scanWindow)
 	for c.next() {
 		h := &c.header
-		if _, ok := c.batch(); !ok {
+		b, ok := c.batch()
+		if !ok {
 			break
 		}
 		if err := r.checkPlace(h, s.End, r.epochs.latest()); err != nil {
@@ -263,7 +264,7 @@ func (r *recoverer) scanSegment(s *segment) error {
 		}
 		s.note(h, r.settings.IndexIntervalBytes)
 		if h.BaseOffset >= r.latestSnapshot() {
-			if entry, aborts := r.producers.replay(c, r.now, r.settings.ProducerIDExpiration); aborts {
+			if entry, aborts := r.producers.apply(h, b, r.now, r.settings.ProducerIDExpiration); aborts {
 				s.aborts.add(entry)
 			}
 			s.aborts.OpenSince = r.producers.oldest()

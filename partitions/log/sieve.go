@@ -34,7 +34,7 @@ type sieve struct {
 
 	// anchors are the end offsets of batches that stay, if only empty, so that a
 	// copy of the log has its producers and epochs: the last batch of each, and a
-	// producer's last with a sequence.
+	// producer's last five with a sequence, any of which it may yet send again.
 	anchors map[batch.Offset]bool
 
 	outcomes
@@ -52,8 +52,9 @@ func (l *Log) newSieve(purge batch.Offset, keyBytes int64, now batch.Timestamp) 
 		if p.expired(now, l.settings.ProducerIDExpiration) {
 			continue
 		}
-		if s.anchors[p.latest.EndOffset] = true; p.count > 0 {
-			s.anchors[p.batches[p.count-1].EndOffset] = true
+		s.anchors[p.latest.EndOffset] = true
+		for _, b := range p.batches[:p.count] {
+			s.anchors[b.EndOffset] = true
 		}
 	}
 	for _, e := range l.epochs {

@@ -262,10 +262,10 @@ func TestAMarkerOutlastsItsRecordsByDeleteRetentionMs(t *testing.T) {
 	h.clean()
 	h.now = h.now.Add(h.settings.DeleteRetention - time.Millisecond)
 	require.Zero(t, h.clean())
-	require.Equal(t, []string{"1: marker", "2: no records", "3: marker", "4: records", "5: records"}, h.markers())
+	require.Equal(t, []string{"0: no records", "1: marker", "2: no records", "3: marker", "4: records", "5: records"}, h.markers())
 	h.now = h.now.Add(time.Millisecond)
 	require.Equal(t, 2, h.clean().Purged)
-	require.Equal(t, []string{"2: no records", "3: no marker", "4: records", "5: records"}, h.markers())
+	require.Equal(t, []string{"0: no records", "2: no records", "3: no marker", "4: records", "5: records"}, h.markers())
 }
 
 func TestCleaningOfTransactionsSurvivesACrashAtAnyStep(t *testing.T) {

@@ -33,14 +33,25 @@ type Tenure struct {
 	Reply       Reply[struct{}]
 }
 
-func (r *Append) target() catalog.PartitionID { return r.Partition }
-func (r *Tenure) target() catalog.PartitionID { return r.Partition }
+// Confirm is answered once a roll call has shown that the replica still leads.
+type Confirm struct {
+	Partition   catalog.PartitionID
+	LeaderEpoch batch.LeaderEpoch
+	Reply       Reply[struct{}]
+}
+
+func (r *Confirm) target() catalog.PartitionID { return r.Partition }
+func (r *Append) target() catalog.PartitionID  { return r.Partition }
+func (r *Tenure) target() catalog.PartitionID  { return r.Partition }
 
 // Refuse implements actors.Request.
 func (r *Append) Refuse() { r.Reply.fail(errUnavailable) }
 
 // Refuse implements actors.Request.
 func (r *Tenure) Refuse() { r.Reply.fail(errUnavailable) }
+
+// Refuse implements actors.Request.
+func (r *Confirm) Refuse() { r.Reply.fail(errUnavailable) }
 
 func (l *leader) appendForCoordinator(request *Append, now time.Time) error {
 	answer := Produced{BaseOffset: l.log.EndOffset(), LogAppendTime: batch.NoTimestamp, LogStartOffset: l.log.StartOffset()}

@@ -24,7 +24,7 @@ func (l *leader) produce(request *Produce, now time.Time) error {
 		request.Reply.fail(err)
 		return nil
 	case err != nil:
-		l.holdVerdict(request, header.ProducerID, err, now)
+		l.refuse(request, header.ProducerID, err, now)
 		return nil
 	case duplicate:
 		// The original may not be committed yet, so the retry waits as it would.
@@ -78,6 +78,17 @@ func (l *leader) append(b batch.Batch, now time.Time) (log.Stored, error) {
 		return log.Stored{}, err
 	}
 	return log.Stored{BaseOffset: base, EndOffset: l.log.EndOffset(), Timestamp: b.Header().MaxTimestamp}, nil
+}
+
+// refuse gives a producer an answer that it takes as final.
+func (l *leader) refuse(request *Produce, producer batch.ProducerID, err error, now time.Time) {
+	request.release()
+	onceConfirmed(l, &request.Reply, func() {
+		decision := l.decision("refused-batch", slog.LevelDebug, err.Error(), "refused a batch of producer %d", producer)
+		decision.About["producer"] = strconv.FormatInt(int64(producer), 10)
+		l.effects.Decide(decision)
+		request.Reply.fail(err)
+	}, now)
 }
 
 func (l *leader) noteDuplicate(header batch.Header, original log.Stored) {

@@ -22,13 +22,19 @@ func (l *leader) fetch(request *Fetch, now time.Time) error {
 		if ours.End == batch.NoOffset {
 			inRange = false
 		} else if ours.Epoch < request.LastFetchedEpoch || ours.End < request.Offset {
-			fetched.Diverged = &ours
-			request.Reply.send(fetched, nil)
+			diverged := fetched
+			diverged.Diverged = new(ours)
+			l.answerOnceConfirmed(request, diverged, nil, now)
 			return nil
 		}
 	}
 	if !inRange {
-		request.Reply.fail(refusal.New(kerr.OffsetOutOfRange, "offset %d is not within the log's [%d,%d]", request.Offset, start, end))
+		err := refusal.New(kerr.OffsetOutOfRange, "offset %d is not within the log's [%d,%d]", request.Offset, start, end)
+		if request.Offset < start {
+			request.Reply.fail(err) // No successor's start is any lower.
+		} else {
+			l.answerOnceConfirmed(request, Fetched{}, err, now)
+		}
 		return nil
 	}
 	if err := l.checkWhole(request.Offset); err != nil {
@@ -50,6 +56,20 @@ func (l *leader) fetch(request *Fetch, now time.Time) error {
 	l.watches.add(request.Watch)
 	request.Reply.send(fetched, nil)
 	return nil
+}
+
+func (l *leader) answerOnceConfirmed(request *Fetch, fetched Fetched, err error, now time.Time) {
+	onceConfirmed(l, &request.Reply, func() { request.Reply.send(fetched, err) }, now)
+}
+
+func (l *leader) tellEndOfEpoch(request *EndOfEpoch, now time.Time) {
+	found := l.endOfEpochForClient(request.Epoch)
+	tell := func() { request.Reply.send(found, nil) }
+	if request.Epoch > l.view.Partition.LeaderEpoch {
+		onceConfirmed(l, &request.Reply, tell, now) // The client may have read from a successor.
+	} else {
+		tell()
+	}
 }
 
 func (l *leader) readableEnd(isolation Isolation) batch.Offset {

@@ -32,6 +32,10 @@ func (r *Replica) Serve(request Request, now time.Time) error {
 		if serving(r, request.LeaderEpoch, &request.Reply) {
 			r.leader.tenure = request.Reply
 		}
+	case *Confirm:
+		if serving(r, request.LeaderEpoch, &request.Reply) {
+			onceConfirmed(r.leader, &request.Reply, func() { request.Reply.send(struct{}{}, nil) }, now)
+		}
 	case *Fetch:
 		if serving(r, request.CurrentLeaderEpoch, &request.Reply) {
 			return r.leader.fetch(request, now)
@@ -42,7 +46,7 @@ func (r *Replica) Serve(request Request, now time.Time) error {
 		}
 	case *EndOfEpoch:
 		if serving(r, request.CurrentLeaderEpoch, &request.Reply) {
-			request.Reply.send(r.leader.endOfEpochForClient(request.Epoch), nil)
+			r.leader.tellEndOfEpoch(request, now)
 		}
 	case *DescribeProducers:
 		request.Reply.send(r.log.Producers(now), nil)

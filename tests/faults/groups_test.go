@@ -187,7 +187,8 @@ func TestCommitThatIsTruncatedIsNeverAcknowledgedOrRead(t *testing.T) {
 		_, err := reader.committed("g")
 		return err
 	})
-	require.EqualValues(t, 2, first.awaitCommitted("bystander").offset, "other groups are read meanwhile")
+	_, err := first.committed("bystander")
+	require.ErrorIs(t, err, kerr.NotCoordinator, "no follower confirms it, and a successor may have later offsets")
 
 	next := r.line(successor)
 	require.EqualValues(t, 1, next.awaitCommitted("g").offset)

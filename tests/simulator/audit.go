@@ -12,6 +12,7 @@ import (
 	"github.com/troupe/troupe/partitions/catalog"
 	"github.com/troupe/troupe/partitions/disk"
 	"github.com/troupe/troupe/partitions/log"
+	"github.com/troupe/troupe/partitions/replica"
 	"github.com/troupe/troupe/tests/checker"
 )
 
@@ -105,9 +106,14 @@ func (w *world) copied(where checker.Partition, end batch.Offset) bool {
 func (c *client) readWhole(where checker.Partition, into *checker.Remains) bool {
 	c.metadata = c.newest
 	*into = checker.Remains{Start: c.start(where)}
+	// A new leader's watermark may be behind what was acknowledged, and until it is not, it gives no end offset.
+	end, err := c.listOffset(where, replica.Latest)
+	if err != nil {
+		return false
+	}
 	for next := into.Start; ; {
 		got, err := c.fetch(where, next, checker.ReadCommitted)
-		if into.Serves = err == nil; !into.Serves {
+		if into.Serves = err == nil && checker.Offset(got.HighWatermark) >= end; !into.Serves {
 			return false
 		}
 		into.Stable, into.End = checker.Offset(got.LastStableOffset), checker.Offset(got.HighWatermark)

@@ -32,6 +32,7 @@ type client struct {
 	credulousSince catalog.Version
 
 	connections map[catalog.BrokerID]*connection
+	readUpTo    map[checker.Partition]checker.Offset
 	named       int
 	// abandoned is set when it gives up on a request, which may yet be carried out.
 	abandoned bool
@@ -51,7 +52,7 @@ var (
 )
 
 func (w *world) spawn(name string, script func(*client)) *client {
-	c := &client{world: w, name: name, metadata: w.newest, connections: map[catalog.BrokerID]*connection{}}
+	c := &client{world: w, name: name, metadata: w.newest, connections: map[catalog.BrokerID]*connection{}, readUpTo: map[checker.Partition]checker.Offset{}}
 	c.resume, c.stop = iter.Pull(func(yield func(struct{}) bool) {
 		defer func() {
 			if reason := recover(); reason != nil && reason != any(errStopped) {
@@ -90,6 +91,12 @@ func (c *client) await(patience time.Duration, done func() bool) {
 func (c *client) sleep(duration time.Duration) { c.await(duration, func() bool { return false }) }
 
 func (c *client) rest() { c.sleep(c.Between(0, c.plan.pace)) }
+
+func (c *client) mayBeCredulous() {
+	if c.Chance(0.5) {
+		c.credulousSince = c.metadata.Version
+	}
+}
 
 // backOff follows a failure, and asks some broker for its metadata.
 func (c *client) backOff() {

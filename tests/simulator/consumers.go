@@ -45,6 +45,9 @@ func (c *client) fetch(where checker.Partition, from checker.Offset, isolation c
 					}
 				})
 			}
+			if errors.Is(err, kerr.OffsetOutOfRange) {
+				c.checkOutOfRange(where, core, err)
+			}
 			reply(result, err)
 		}
 		core.Replicas.Send(&request)
@@ -91,11 +94,16 @@ func (w *world) decode(region log.Region, aborts []log.AbortedTransaction, visit
 
 // start returns a partition's start offset, or 0 if its leader does not say.
 func (c *client) start(where checker.Partition) checker.Offset {
+	found, _ := c.listOffset(where, replica.Earliest)
+	return found
+}
+
+func (c *client) listOffset(where checker.Partition, at batch.Timestamp) (checker.Offset, error) {
 	partition := c.partition(where)
-	found, _ := call(c, partition.Leader, func(core *broker.Core, reply func(log.Found, error)) {
-		core.Replicas.Send(&replica.ListOffset{Partition: partition.ID, CurrentLeaderEpoch: batch.NoLeaderEpoch, Timestamp: replica.Earliest, Reply: reply})
+	found, err := call(c, partition.Leader, func(core *broker.Core, reply func(log.Found, error)) {
+		core.Replicas.Send(&replica.ListOffset{Partition: partition.ID, CurrentLeaderEpoch: batch.NoLeaderEpoch, Timestamp: at, Reply: reply})
 	})
-	return checker.Offset(found.Offset)
+	return checker.Offset(found.Offset), err
 }
 
 // read is fetch, for the checker to see.
@@ -104,6 +112,7 @@ func (c *client) read(where checker.Partition, from checker.Offset, isolation ch
 	if err == nil && got.next > from {
 		c.whisper(where.String(), "%s reads [%d,%d): %v", c.name, from, got.next, got.visible)
 		c.history.Read(checker.Reading{Partition: where, Isolation: isolation, From: from, To: got.next, Records: got.visible})
+		c.readUpTo[where] = max(c.readUpTo[where], got.next)
 		c.result.Tally["records read"] += len(got.visible)
 	}
 	return got, err
@@ -112,6 +121,7 @@ func (c *client) read(where checker.Partition, from checker.Offset, isolation ch
 // consume follows a partition, and now and then goes back.
 func (c *client) consume(where checker.Partition) {
 	isolation := pick(c.Scheduler, checker.ReadUncommitted, checker.ReadCommitted, checker.ReadCommitted)
+	c.mayBeCredulous()
 	for next := checker.Offset(0); ; c.rest() {
 		switch got, err := c.read(where, next, isolation); {
 		case errors.Is(err, kerr.OffsetOutOfRange):
@@ -175,4 +185,18 @@ func (c *client) stableOffsets(name string) (map[checker.Partition]checker.Offse
 		offsets[checker.Partition{Topic: events, Index: id.Index}] = checker.Offset(offset.Offset)
 	}
 	return offsets, err
+}
+
+// checkOutOfRange fails the run if a leader tells a consumer that records which it has read are
+// not there. One that is below the minimum has no means to know better.
+func (c *client) checkOutOfRange(where checker.Partition, core *broker.Core, refused error) {
+	var asked, start, end checker.Offset
+	if _, err := fmt.Sscanf(refused.Error(), "offset %d is not within the log's [%d,%d]", &asked, &start, &end); err != nil {
+		c.fail("%s cannot read %q", c.name, refused)
+	}
+	known := core.Replicas.Served().Current()
+	partition := known.TopicNamed(where.Topic).Partition(where.Index)
+	if end < asked && asked <= c.readUpTo[where] && !c.history.Topics[where.Topic].Lossy && len(partition.ISR) >= known.MinISR(partition) {
+		c.fail("%s has read %v up to offset %d, and is told that %v", c.name, where, asked, refused)
+	}
 }

@@ -112,9 +112,7 @@ func (c *client) drawProducerID() batch.ProducerID {
 // produceInOrder is an idempotent producer with several batches in flight. After a
 // failure it sends again all from the first that is unacknowledged.
 func (c *client) produceInOrder(where checker.Partition) {
-	if c.Chance(0.5) {
-		c.credulousSince = c.metadata.Version
-	}
+	c.mayBeCredulous()
 	for {
 		next := batchtest.Producer{ID: c.drawProducerID()}
 		var (
