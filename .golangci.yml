@@ -211,6 +211,12 @@ linters:
             - github.com/troupe/troupe/partitions
             - github.com/troupe/troupe/coordinator
           deny: *higher-layers
+        inert:
+          list-mode: lax
+          files: ["${base-path}/internal/inert/**", "!$test", "!**/*test/*.go"]
+          allow:
+            - github.com/troupe/troupe/internal/inert
+          deny: *higher-layers
         nearest:
           list-mode: lax
           files: ["${base-path}/internal/nearest/**", "!$test", "!**/*test/*.go"]
@@ -254,6 +260,7 @@ linters:
           allow:
             - github.com/troupe/troupe/bus
             - github.com/troupe/troupe/internal/nearest
+            - github.com/troupe/troupe/internal/inert
             - github.com/troupe/troupe/internal/trace
           deny: *higher-layers
         gateway:

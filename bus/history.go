@@ -70,7 +70,7 @@ func (t *Tracer) Decide(decision Decision) {
 		Kind: decision.Kind, Summary: decision.Summary, Cause: decision.Cause,
 	}
 	t.history.keep(decision.Subject, Kept{Event: event, Facts: decision.Facts})
-	t.offer(&event)
+	t.offer(event)
 
 	if !t.logger.Enabled(context.Background(), decision.Level) {
 		return

@@ -87,7 +87,11 @@ func (n *Node) Start(peers map[NodeID]string) error {
 	if err != nil {
 		return fmt.Errorf("connect to the bus: %w", err)
 	}
-	n.running.Go(func() { n.tracer.publish(n.ctx, tap) })
+	serve, err := n.tracer.tap.open(tap, n.id)
+	if err != nil {
+		return fmt.Errorf("connect to the bus: %w", err)
+	}
+	n.running.Go(func() { serve(n.ctx) })
 	n.running.Go(n.keepTime)
 
 	n.server.mu.Lock()
@@ -201,6 +205,9 @@ const StreamWindow = creditBytes / 4
 func (n *Node) send(to NodeID, via laneID, stream Stream, message Message, body Body, bodyResident int) {
 	peer := n.peer(to)
 	dropped, delay := n.impairments.Load().fate(to, message.Kind())
+	if dropped && peer != nil {
+		n.tracer.between(to, message, true)
+	}
 	if drop := n.drop.Load(); peer == nil || dropped || (drop != nil && (*drop)(to, message)) {
 		return
 	}
@@ -213,9 +220,7 @@ func (n *Node) send(to NodeID, via laneID, stream Stream, message Message, body 
 		queued.frame.size += body.Size()
 	}
 	// The trace comes first, so that it is stamped before any answer.
-	if n.tracer.Active() {
-		n.tracer.Message(n.id.String(), to.String(), message.Kind(), message.Summary())
-	}
+	n.tracer.Sent(to, message)
 	if delay > 0 {
 		n.delayed.add(&delayedMessage{due: time.Now().Add(delay), lane: peer.lanes[via], stream: stream, message: queued})
 	} else {
@@ -242,8 +247,8 @@ func (n *Node) keepTime() {
 	}
 }
 
-func (n *Node) checkForObservers() {
-	n.tracer.active.Store(n.server.nats.GlobalAccount().SubscriptionInterest(n.tracer.subject))
+func (n *Node) checkForObservers() cursor {
+	return n.tracer.tap.watch(n.server.nats.GlobalAccount().SubscriptionInterest(watchSubject(n.id)))
 }
 
 type inMemory struct{ *bytes.Reader }

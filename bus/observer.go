@@ -2,24 +2,20 @@ package bus
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"maps"
 	"slices"
 	"sync"
 	"time"
-
-	"github.com/nats-io/nats.go"
 )
 
 const (
 	// settleTime is how long an event is held back so that those from other
 	// brokers can be sorted in before it.
-	settleTime = 50 * time.Millisecond
-	// maxUnread bounds the events that wait for a slow reader.
-	maxUnread = 1 << 16
-	// rosterInterval is how often an observer asks after new brokers.
-	rosterInterval = 2 * time.Second
+	settleTime = pullInterval + pullInterval/2
+	// maxUnread bounds the bytes of one broker's pages that wait for the reader. Past it
+	// the observer stops pulling, and the broker's tap decides what is missed.
+	maxUnread = 1 << 20
 )
 
 // Observer follows the trace of every broker in a cluster, through their restarts.
@@ -30,30 +26,32 @@ type Observer struct {
 	// recent asks each broker, when first reached, for the decisions it has kept.
 	recent bool
 
-	mu        sync.Mutex
-	addresses map[NodeID]string
-	unread    []Event
-	missed    map[NodeID]int64
+	mu     sync.Mutex
+	feeds  map[NodeID]*feed
+	unread []parcel
+}
+
+// parcel is what one page held.
+type parcel struct {
+	feed   *feed
+	at     time.Time
+	bytes  int
+	events []Event
 }
 
 // Observe finds the brokers through the bus at address. When it returns, those
 // that can be reached are being traced. With recent, their kept decisions come first.
 func Observe(ctx context.Context, address string, recent bool) (*Observer, error) {
-	conn, err := connect(ctx, dialTCP(address), func() {})
+	roster, err := Roster(ctx, address)
 	if err != nil {
 		return nil, err
 	}
-	defer conn.Close()
-	present, err := ask(ctx, conn, question{})
-	if err != nil {
-		return nil, err
-	}
-	if len(present) == 0 {
+	if len(roster) == 0 {
 		return nil, errors.New("no broker has started there yet")
 	}
-	o := &Observer{recent: recent, addresses: map[NodeID]string{}, missed: map[NodeID]int64{}}
+	o := &Observer{recent: recent, feeds: map[NodeID]*feed{}}
 	o.ctx, o.cancel = context.WithCancel(ctx)
-	for _, tried := range o.meet(address, present) {
+	for _, tried := range o.meet(roster) {
 		<-tried
 	}
 	return o, nil
@@ -63,19 +61,24 @@ func Observe(ctx context.Context, address string, recent bool) (*Observer, error
 func (o *Observer) Brokers() []NodeID {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return slices.Sorted(maps.Keys(o.addresses))
+	return slices.Sorted(maps.Keys(o.feeds))
 }
 
-// Next waits for events, and returns them in the order of their times.
+// Next waits for events, and returns them in the order of their times. Once the
+// observer's context has ended it returns what had happened by then, and next the error.
 func (o *Observer) Next() ([]Event, error) {
 	for {
+		if events := o.take(time.Now().Add(-settleTime)); len(events) > 0 {
+			return events, nil
+		}
 		select {
 		case <-o.ctx.Done():
+			o.running.Wait()
+			if events := o.take(time.Now()); len(events) > 0 {
+				return events, nil
+			}
 			return nil, o.ctx.Err()
-		case <-time.After(settleTime):
-		}
-		if events := o.settled(); len(events) > 0 {
-			return events, nil
+		case <-time.After(pullInterval):
 		}
 	}
 }
@@ -86,95 +89,59 @@ func (o *Observer) Close() {
 	o.running.Wait()
 }
 
-func (o *Observer) settled() []Event {
+// take returns the events that had arrived by some time, and those that came since but
+// happened before any of them. So none is held back for a clock that runs ahead of ours.
+func (o *Observer) take(settled time.Time) (events []Event) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	for node, count := range o.missed {
-		o.unread = append(o.unread, *missedEvent(node, count))
+	var latest time.Time
+	for _, a := range o.unread {
+		for i := 0; i < len(a.events) && !a.at.After(settled); i++ {
+			if a.events[i].Time.After(latest) {
+				latest = a.events[i].Time
+			}
+		}
 	}
-	clear(o.missed)
-	slices.SortStableFunc(o.unread, func(a, b Event) int { return a.Time.Compare(b.Time) })
-	// An event from a clock that runs ahead of ours is not held back for it.
-	ready, now := len(o.unread), time.Now()
-	for ready > 0 && now.Sub(o.unread[ready-1].Time).Abs() < settleTime {
-		ready--
+	var left []parcel
+	for _, a := range o.unread {
+		due := 0
+		for due < len(a.events) && !a.events[due].Time.After(latest) {
+			due++
+		}
+		if events, a.events = append(events, a.events[:due]...), a.events[due:]; len(a.events) > 0 {
+			left = append(left, a)
+		} else {
+			a.feed.unread.Add(-int64(a.bytes))
+		}
 	}
-	events := o.unread[:ready:ready]
-	o.unread = slices.Clone(o.unread[ready:])
+	o.unread = left
+	slices.SortStableFunc(events, func(a, b Event) int { return a.Time.Compare(b.Time) })
 	return events
 }
 
-// meet follows the brokers at address and their peers, where they are new to
-// us. Each returned channel closes when one of them has first been tried.
-func (o *Observer) meet(address string, present []Presence) (tried []chan struct{}) {
+func (o *Observer) put(from *feed, bytes int, events []Event) {
+	if len(events) == 0 {
+		return
+	}
+	from.unread.Add(int64(bytes))
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	for node, address := range rosterOf(address, present) {
-		if _, known := o.addresses[node]; !known {
-			o.addresses[node] = address
+	o.unread = append(o.unread, parcel{from, time.Now(), bytes, events})
+}
+
+// meet follows the brokers that are new to us. Each returned channel closes when one of
+// them has first been tried.
+func (o *Observer) meet(roster map[NodeID]string) (tried []chan struct{}) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for node, address := range roster {
+		if o.feeds[node] == nil {
 			first := make(chan struct{})
 			tried = append(tried, first)
-			o.running.Go(func() { o.follow(node, address, sync.OnceFunc(func() { close(first) })) })
+			added := &feed{observer: o, node: node, address: address, tried: sync.OnceFunc(func() { close(first) })}
+			o.feeds[node] = added
+			o.running.Go(added.run)
 		}
 	}
 	return tried
-}
-
-func (o *Observer) follow(node NodeID, address string, tried func()) {
-	q := question{To: node, Decisions: o.recent}
-	for {
-		o.subscribe(address, &q, tried)
-		tried()
-		select {
-		case <-o.ctx.Done():
-			return
-		case <-time.After(HeartbeatInterval):
-		}
-	}
-}
-
-// subscribe returns when the broker cannot be reached any more.
-func (o *Observer) subscribe(address string, q *question, subscribed func()) {
-	ctx, broken := context.WithCancel(o.ctx)
-	defer broken()
-	conn, err := connect(ctx, dialTCP(address), broken)
-	if err != nil {
-		return
-	}
-	defer conn.Close()
-	node := q.To
-	if _, err := conn.Subscribe(traceSubject(node), func(msg *nats.Msg) { o.take(node, msg.Data) }); err != nil {
-		return
-	}
-	for {
-		present, err := ask(ctx, conn, *q)
-		if err != nil {
-			return
-		}
-		for _, presence := range present {
-			for _, decision := range presence.Decisions {
-				o.take(node, decision)
-			}
-		}
-		q.Decisions = false
-		o.meet(address, present)
-		subscribed()
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(rosterInterval):
-		}
-	}
-}
-
-func (o *Observer) take(node NodeID, encoded []byte) {
-	var event Event
-	err := json.Unmarshal(encoded, &event)
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if err != nil || len(o.unread) >= maxUnread {
-		o.missed[node]++
-		return
-	}
-	o.unread = append(o.unread, event)
 }

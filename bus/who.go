@@ -32,6 +32,8 @@ type Presence struct {
 	// Cluster is "" while the node belongs to none.
 	Cluster string            `cbor:"2,keyasint"`
 	Peers   map[NodeID]string `cbor:"3,keyasint"`
+	// Trace is where its trace has come to, if anyone watches.
+	Trace cursor `cbor:"10,keyasint,omitzero"`
 	// Description is what the node's owner has to say to the asker.
 	Description []byte `cbor:"4,keyasint,omitempty"`
 	// Decisions are events in the JSON of a trace.
@@ -158,7 +160,7 @@ func (n *Node) answer(q question) Presence {
 		}
 	}
 	// An observer asks after subscribing, and so misses nothing from then on.
-	n.checkForObservers()
+	presence.Trace = n.checkForObservers()
 	if q.Decisions && q.To == n.id {
 		for _, decision := range n.tracer.Decisions() {
 			presence.Decisions = append(presence.Decisions, decision.encode())

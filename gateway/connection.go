@@ -259,6 +259,7 @@ func (c *connection) reply(r *request) {
 		c.ready.bytes, c.ready.splices = c.ready.bytes[:start.bytes], c.ready.splices[:start.splices]
 		err = errReplyLost
 	}
+	traceProduced(r, len(c.ready.bytes) > start.bytes, err)
 	if err != nil {
 		c.close(err)
 		c.muted = true

@@ -58,6 +58,9 @@ type production struct {
 	// checkBy is when the checking of its batches ends. A few bytes may take long
 	// to decompress, and a request may have thousands of such batches.
 	checkBy time.Time
+	// writes has an entry for each batch, if someone watched when the request came.
+	watched bool
+	writes  []tracedWrite
 }
 
 func startProduce(c *connection, r *request) (task, error) {
@@ -66,7 +69,7 @@ func startProduce(c *connection, r *request) (task, error) {
 	if parsed.acks != replica.AcksAll {
 		patience = max(patience, replicaPatience) // The timeout is for replication only.
 	}
-	p := &production{request: r, parsed: parsed, topics: make([]topicRef, len(parsed.topics))}
+	p := &production{request: r, parsed: parsed, topics: make([]topicRef, len(parsed.topics)), watched: c.tracing()}
 	p.gathering = newGathering(c, &p.result, patience)
 	p.checkBy = time.Now().Add(min(patience, replicaPatience))
 	p.result.Version, p.result.Topics = r.version, make([]kmsg.ProduceResponseTopic, len(parsed.topics))
@@ -95,12 +98,12 @@ func (p *production) send(view *catalog.Catalog, topic topicRef, partition produ
 	result.Default()
 	result.Partition, result.BaseOffset = partition.index, int64(batch.NoOffset)
 
+	traceID := p.traceBatch(topic.name, partition)
 	var admitted batch.Batch
 	id, err := topic.partition(partition.index)
 	if err == nil {
 		admitted, err = p.admit(topic.name, id, partition.records, g.topicSettings.of(g.options.Settings, view, topic.topic))
 	}
-	p.connection.traceProduce(p.request, topic.name, partition, &p.parsed)
 	if err != nil {
 		if errors.Is(err, kerr.KafkaStorageError) || errors.Is(err, kerr.RequestTimedOut) {
 			// It will be sent again, and until then its successors must not start a sequence.
@@ -121,7 +124,7 @@ func (p *production) send(view *catalog.Catalog, topic topicRef, partition produ
 	taken := func() { loan.end(&g.stuck) }
 	counter, records, size := g.topicCounters.of(view, id.Topic), admitted.Header().Count, len(admitted)
 	g.options.Producers.Produce(&replica.Produce{
-		Partition: id, Batch: admitted, Acks: p.parsed.acks, Taken: taken,
+		Partition: id, Batch: admitted, Acks: p.parsed.acks, Taken: taken, TraceID: traceID,
 		Reply: func(produced replica.Produced, err error) {
 			taken()
 			counter.countProduced(records, size, err)
@@ -181,7 +184,6 @@ func (p *production) reply(c *connection, r *request) error {
 	if r.version >= firstProduceWithHints {
 		p.hintAtLeaders(c.gateway.options.Catalog.Current())
 	}
-	c.traceProduced(r, p.topics, &p.result)
 	return c.ready.appendResponse(r, &p.result)
 }
 

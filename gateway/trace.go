@@ -2,21 +2,22 @@ package gateway
 
 import (
 	"fmt"
-	"strconv"
+	"slices"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/troupe/troupe/bus"
-	"github.com/troupe/troupe/partitions/batch"
 	"github.com/troupe/troupe/partitions/catalog"
-	"github.com/troupe/troupe/partitions/replica"
 )
 
 // maxTracedTopics is how many topics an event names before it only counts them.
 const maxTracedTopics = 5
 
 func (c *connection) tracing() bool { return c.gateway.options.Tracer.Active() }
+
+// traces is asked once for each event.
+func (c *connection) traces(subject string) bool { return c.gateway.options.Tracer.Admits(subject) }
 
 func (r *request) client() string { return strings.TrimSpace(fmt.Sprintf("client %.256s", r.clientID)) }
 
@@ -28,97 +29,44 @@ func (c *connection) traceOut(r *request, summary bus.Summary) {
 	c.gateway.options.Tracer.Message(c.gateway.options.Broker.String(), r.client(), r.api.kind+"-reply", summary)
 }
 
-func (c *connection) traceProduce(r *request, topic string, partition producePartition, parsed *produceRequest) {
-	if !c.tracing() {
-		return
-	}
-	acksName := strconv.Itoa(int(parsed.acks))
-	if parsed.acks == replica.AcksAll {
-		acksName = "all"
-	}
-	header, err := batch.ParseHeader(partition.records)
-	summary := bus.Summary{
-		About:  catalog.About(topic, partition.index),
-		Detail: fmt.Sprintf("records=%d bytes=%d acks=%s", header.Count, len(partition.records), acksName),
-	}
-	if err == nil && header.ProducerID > batch.NoProducerID {
-		summary.About["producer"] = strconv.FormatInt(int64(header.ProducerID), 10)
-		summary.Detail += fmt.Sprintf(" epoch=%d sequence=%d", header.ProducerEpoch, header.BaseSequence)
-		if header.Transactional {
-			r.parties = parties{transaction: parsed.transactionalID, producer: summary.About["producer"]}
-			r.parties.addTo(summary.About)
-		}
-	}
-	c.traceIn(r, summary)
-}
-
-func (c *connection) traceProduced(r *request, topics []topicRef, response *kmsg.ProduceResponse) {
-	if !c.tracing() {
-		return
-	}
-	for i, topic := range response.Topics {
-		for _, result := range topic.Partitions {
-			c.traceOut(r, bus.Summary{
-				About:  r.parties.addTo(catalog.About(topics[i].name, result.Partition)),
-				Detail: errorOr(result.ErrorCode, "offset=%d", result.BaseOffset),
-			})
-		}
-	}
-}
-
-func (c *connection) traceFetch(r *request, topics []fetchTopic) {
-	if !c.tracing() {
-		return
-	}
-	for _, topic := range topics {
-		for _, p := range topic.partitions {
-			c.traceIn(r, bus.Summary{About: catalog.About(topic.name, p.index), Detail: fmt.Sprintf("offset=%d", p.query.Offset), Heartbeat: true})
-		}
-	}
-}
-
-func (c *connection) traceFetched(r *request, topics []fetchTopic) {
-	if !c.tracing() {
-		return
-	}
-	for _, topic := range topics {
-		for _, p := range topic.partitions {
-			size, diverged := p.fetched.Records.Size(), p.fetched.Diverged
-			detail := errorOr(p.code, "offset=%d bytes=%d high-watermark=%d", p.query.Offset, size, p.fetched.HighWatermark)
-			if diverged != nil {
-				detail = fmt.Sprintf("diverged: epoch %d ends at offset %d", diverged.Epoch, diverged.End)
-			}
-			c.traceOut(r, bus.Summary{About: catalog.About(topic.name, p.index), Detail: detail, Heartbeat: p.code == 0 && size == 0 && diverged == nil})
-		}
-	}
-}
-
 // traceRequest traces a request that has no event for each partition.
 func (c *connection) traceRequest(r *request, message kmsg.Request) {
-	if !c.tracing() || r.api.key == kmsg.Fetch {
+	if r.api.key == kmsg.Fetch || !c.traces(r.api.kind) {
 		return
 	}
 	d := digest{view: c.gateway.options.Catalog.Current()}
 	d.say("version=%d", r.version)
 	d.groupRequest(message)
 	d.transactionRequest(message)
-	r.parties = d.parties
 	switch message := message.(type) {
 	case *kmsg.MetadataRequest:
 		for _, topic := range message.Topics {
-			d.topic(orEmpty(topic.Topic), 0)
+			d.topicOrID(topic.Topic, topic.TopicID)
 		}
 	case *kmsg.ListOffsetsRequest:
 		for _, topic := range message.Topics {
 			d.topic(topic.Topic, 0)
+			for _, partition := range topic.Partitions {
+				d.partitions(topic.Topic, partition.Partition)
+			}
 		}
 	case *kmsg.OffsetForLeaderEpochRequest:
 		for _, topic := range message.Topics {
 			d.topic(topic.Topic, 0)
+			for _, partition := range topic.Partitions {
+				d.partitions(topic.Topic, partition.Partition)
+			}
 		}
 	case *kmsg.DeleteRecordsRequest:
 		for _, topic := range message.Topics {
 			d.topic(topic.Topic, 0)
+			for _, partition := range topic.Partitions {
+				d.partitions(topic.Topic, partition.Partition)
+			}
+		}
+	case *kmsg.DescribeProducersRequest:
+		for _, topic := range message.Topics {
+			d.partitions(topic.Topic, topic.Partitions...)
 		}
 	case *kmsg.CreateTopicsRequest:
 		for _, topic := range message.Topics {
@@ -129,7 +77,7 @@ func (c *connection) traceRequest(r *request, message kmsg.Request) {
 			d.topic(name, 0)
 		}
 		for _, topic := range message.Topics {
-			d.topic(orEmpty(topic.Topic), 0)
+			d.topicOrID(topic.Topic, topic.TopicID)
 		}
 	case *kmsg.DescribeConfigsRequest:
 		for _, wanted := range message.Resources {
@@ -140,22 +88,32 @@ func (c *connection) traceRequest(r *request, message kmsg.Request) {
 			d.resource(resource{wanted.ResourceType, wanted.ResourceName}, 0)
 		}
 	}
+	r.parties = d.parties
 	c.traceIn(r, d.summary())
 }
 
 func (c *connection) traceReply(r *request, response kmsg.Response) {
-	if !c.tracing() {
+	if !c.traces(r.api.kind) {
 		return
 	}
 	d := digest{view: c.gateway.options.Catalog.Current(), parties: r.parties}
+	d.topics = nil
 	d.groupReply(response)
 	d.transactionReply(response)
 	d.reply(response)
+	if len(r.parties.topics) > 0 {
+		d.topics = r.parties.topics // These have their partitions.
+	}
 	c.traceOut(r, d.summary())
 }
 
 // parties are whom a message concerns. Any of them may be empty.
-type parties struct{ group, transaction, producer string }
+type parties struct {
+	group, transaction, producer string
+	// several has the groups, transactions or producers of which there is more than one.
+	several []bus.Mention
+	topics  []bus.Mention
+}
 
 func (p parties) addTo(about map[string]string) map[string]string {
 	for role, name := range map[string]string{"group": p.group, "transaction": p.transaction, "producer": p.producer} {
@@ -168,9 +126,8 @@ func (p parties) addTo(about map[string]string) map[string]string {
 
 // digest gathers what matters about a message.
 type digest struct {
-	view   *catalog.Catalog
-	words  []string
-	topics []string
+	view  *catalog.Catalog
+	words []string
 	// failure is the first error code met.
 	failure int16
 	parties
@@ -244,7 +201,33 @@ func (d *digest) fail(code int16) {
 
 func (d *digest) topic(name string, code int16) {
 	if d.fail(code); name != "" {
-		d.topics = append(d.topics, name)
+		d.partitions(name)
+	}
+}
+
+func (d *digest) topicOrID(name *string, id catalog.TopicID) {
+	if orEmpty(name) == "" {
+		name = new(topicByID(d.view, id).name)
+	}
+	d.topic(*name, 0)
+}
+
+func (d *digest) partitions(topic string, indexes ...int32) {
+	if len(d.topics) == 0 || d.topics[len(d.topics)-1].Name != topic {
+		d.topics = append(d.topics, bus.Mention{Role: "topic", Name: topic})
+	}
+	last := &d.topics[len(d.topics)-1]
+	last.Partitions = append(last.Partitions, indexes...)
+}
+
+// names notes the only name in a role, or else mentions them all.
+func (d *digest) names(role string, only *string, names ...string) {
+	if len(names) == 1 {
+		*only = names[0]
+		return
+	}
+	for _, name := range names {
+		d.several = append(d.several, bus.Mention{Role: role, Name: name})
 	}
 }
 
@@ -255,16 +238,22 @@ func (d *digest) resource(named resource, code int16) {
 }
 
 func (d *digest) summary() bus.Summary {
-	about := map[string]string{}
+	about, also := map[string]string{}, slices.Concat(d.several, d.topics)
 	switch {
 	case len(d.topics) == 1:
-		about["topic"] = d.topics[0]
+		if about["topic"] = d.topics[0].Name; len(d.topics[0].Partitions) == 0 {
+			also = d.several
+		}
 	case len(d.topics) > maxTracedTopics:
 		d.say("topics=%d", len(d.topics))
 	case len(d.topics) > 1:
-		d.say("topics=%s", strings.Join(d.topics, ","))
+		var names []string
+		for _, topic := range d.topics {
+			names = append(names, topic.Name)
+		}
+		d.say("topics=%s", strings.Join(names, ","))
 	}
-	return bus.Summary{About: d.addTo(about), Detail: strings.Join(d.words, " "), Heartbeat: d.heartbeat}
+	return bus.Summary{About: d.addTo(about), Also: also, Detail: strings.Join(d.words, " "), Heartbeat: d.heartbeat}
 }
 
 // errorOr returns the name of an error, or if there is none the formatted text.

@@ -24,22 +24,42 @@ func (d *digest) groupRequest(message kmsg.Request) {
 		d.member(message.Group, message.MemberID)
 		d.say("epoch=%d", message.MemberEpoch)
 		d.heartbeat = message.MemberEpoch > 0 && message.Topics == nil
+		for _, topic := range message.SubscribedTopicNames {
+			d.topic(topic, 0)
+		}
 	case *kmsg.LeaveGroupRequest:
 		d.member(message.Group, message.MemberID)
 	case *kmsg.OffsetCommitRequest:
 		d.member(message.Group, message.MemberID)
 		for _, topic := range message.Topics {
-			d.topic(offsetsTopic(d.view, message.Version, topic.Topic, topic.TopicID).name, 0)
+			name := offsetsTopic(d.view, message.Version, topic.Topic, topic.TopicID).name
+			for _, partition := range topic.Partitions {
+				d.partitions(name, partition.Partition)
+			}
 			if len(message.Topics) == 1 && len(topic.Partitions) == 1 {
 				d.say("partition=%d offset=%d", topic.Partitions[0].Partition, topic.Partitions[0].Offset)
 			}
 		}
 	case *kmsg.OffsetFetchRequest:
-		if d.groups(message.Group); len(message.Groups) == 1 {
-			d.groups(message.Groups[0].Group)
+		d.groups(message.Group)
+		for _, topic := range message.Topics {
+			d.partitions(topic.Topic, topic.Partitions...)
 		}
+		var groups []string
+		for _, group := range message.Groups {
+			groups = append(groups, group.Group)
+			for _, topic := range group.Topics {
+				d.partitions(offsetsTopic(d.view, message.Version, topic.Topic, topic.TopicID).name, topic.Partitions...)
+			}
+		}
+		d.groups(groups...)
 	case *kmsg.OffsetDeleteRequest:
 		d.groups(message.Group)
+		for _, topic := range message.Topics {
+			for _, partition := range topic.Partitions {
+				d.partitions(topic.Topic, partition.Partition)
+			}
+		}
 	case *kmsg.DescribeGroupsRequest:
 		d.groups(message.Groups...)
 	case *kmsg.ConsumerGroupDescribeRequest:
@@ -55,12 +75,7 @@ func (d *digest) member(group, id string) {
 	}
 }
 
-// groups notes the group, if there is just one.
-func (d *digest) groups(ids ...string) {
-	if len(ids) == 1 {
-		d.group = ids[0]
-	}
-}
+func (d *digest) groups(ids ...string) { d.names("group", &d.group, ids...) }
 
 func (d *digest) groupReply(response kmsg.Response) {
 	switch response := response.(type) {
@@ -83,6 +98,7 @@ func (d *digest) groupReply(response kmsg.Response) {
 			partitions := 0
 			for _, topic := range response.Assignment.Topics {
 				partitions += len(topic.Partitions)
+				d.partitions(topicByID(d.view, topic.TopicID).name, topic.Partitions...)
 			}
 			d.say("epoch=%d partitions=%d", response.MemberEpoch, partitions)
 		}

@@ -5,6 +5,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/troupe/troupe/bus"
 )
 
 // transactionRequest notes which producer a request is from, and what it wants.
@@ -21,15 +23,19 @@ func (d *digest) transactionRequest(message kmsg.Request) {
 			d.say("timeout=%v", millis(message.TransactionTimeoutMillis))
 		}
 	case *kmsg.AddPartitionsToTxnRequest:
-		if wanted := transactionsOf(message); len(wanted) == 1 {
-			d.transactor(wanted[0].TransactionalID, wanted[0].ProducerID, wanted[0].ProducerEpoch)
-			partitions := 0
-			for _, topic := range wanted[0].Topics {
-				d.topic(topic.Topic, 0)
+		wanted, partitions := transactionsOf(message), 0
+		for _, one := range wanted {
+			if len(wanted) == 1 {
+				d.transactor(one.TransactionalID, one.ProducerID, one.ProducerEpoch)
+			} else {
+				d.several = append(d.several, bus.Mention{Role: "transaction", Name: one.TransactionalID}, mentionProducer(one.ProducerID))
+			}
+			for _, topic := range one.Topics {
+				d.partitions(topic.Topic, topic.Partitions...)
 				partitions += len(topic.Partitions)
 			}
-			d.say("partitions=%d", partitions)
 		}
+		d.say("partitions=%d", partitions)
 	case *kmsg.AddOffsetsToTxnRequest:
 		d.transactor(message.TransactionalID, message.ProducerID, message.ProducerEpoch)
 		d.groups(message.Group)
@@ -37,7 +43,10 @@ func (d *digest) transactionRequest(message kmsg.Request) {
 		d.transactor(message.TransactionalID, message.ProducerID, message.ProducerEpoch)
 		d.member(message.Group, message.MemberID)
 		for _, topic := range message.Topics {
-			d.topic(txnOffsetsTopic(d.view, message.Version, topic.Topic, topic.TopicID).name, 0)
+			name := txnOffsetsTopic(d.view, message.Version, topic.Topic, topic.TopicID).name
+			for _, partition := range topic.Partitions {
+				d.partitions(name, partition.Partition)
+			}
 			if len(message.Topics) == 1 && len(topic.Partitions) == 1 {
 				d.say("partition=%d offset=%d", topic.Partitions[0].Partition, topic.Partitions[0].Offset)
 			}
@@ -46,12 +55,15 @@ func (d *digest) transactionRequest(message kmsg.Request) {
 		d.transactor(message.TransactionalID, message.ProducerID, message.ProducerEpoch)
 		d.outcome(message.Commit)
 	case *kmsg.WriteTxnMarkersRequest:
-		if len(message.Markers) == 1 {
-			marker := &message.Markers[0]
-			d.transactor("", marker.ProducerID, marker.ProducerEpoch)
-			d.outcome(marker.Committed)
+		for _, marker := range message.Markers {
+			if len(message.Markers) == 1 {
+				d.transactor("", marker.ProducerID, marker.ProducerEpoch)
+				d.outcome(marker.Committed)
+			} else {
+				d.several = append(d.several, mentionProducer(marker.ProducerID))
+			}
 			for _, topic := range marker.Topics {
-				d.topic(topic.Topic, 0)
+				d.partitions(topic.Topic, topic.Partitions...)
 			}
 		}
 	case *kmsg.DescribeTransactionsRequest:
@@ -59,11 +71,10 @@ func (d *digest) transactionRequest(message kmsg.Request) {
 	}
 }
 
-// transactions notes the transactional id, if there is just one.
-func (d *digest) transactions(ids ...string) {
-	if len(ids) == 1 {
-		d.transaction = ids[0]
-	}
+func (d *digest) transactions(ids ...string) { d.names("transaction", &d.transaction, ids...) }
+
+func mentionProducer(id int64) bus.Mention {
+	return bus.Mention{Role: "producer", Name: strconv.FormatInt(id, 10)}
 }
 
 func (d *digest) transactor(transactionalID string, producerID int64, epoch int16) {

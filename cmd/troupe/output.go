@@ -8,28 +8,15 @@ import (
 	"os"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/mattn/go-isatty"
 	"github.com/mattn/go-runewidth"
 	"github.com/urfave/cli/v2"
+
+	"github.com/troupe/troupe/internal/inert"
 )
 
-// printable keeps text on one line and away from the terminal's controls, by
-// writing what is not a visible character or a space as a Go escape.
-func printable(text string) string {
-	var out strings.Builder
-	for len(text) > 0 {
-		r, size := utf8.DecodeRuneInString(text)
-		if strconv.IsGraphic(r) && r != utf8.RuneError {
-			out.WriteString(text[:size])
-		} else {
-			out.WriteString(strings.Trim(strconv.Quote(text[:size]), `"`))
-		}
-		text = text[size:]
-	}
-	return out.String()
-}
+func printable(text string) string { return inert.Text(text) }
 
 func warn(c *cli.Context, warnings ...string) {
 	for _, warning := range warnings {

@@ -279,8 +279,6 @@ func (a *controllerActor) send(to catalog.BrokerID, message bus.Message) {
 		a.Node.Send(to, message)
 		return
 	}
-	if tracer := a.Node.Tracer(); tracer.Active() {
-		tracer.Message(to.String(), to.String(), message.Kind(), message.Summary())
-	}
+	a.Node.Tracer().Sent(to, message)
 	a.ctx.Self().Send(received{from: to, message: message})
 }

@@ -83,7 +83,10 @@ func (a *sessionActor) Receive(message any) error {
 		a.markForOperator(message)
 	case flush:
 		a.flushQueued = false
-		a.endings.acknowledge(func(to catalog.BrokerID, news *transaction.Marked) { a.Node.Send(to, news) })
+		a.endings.acknowledge(func(to catalog.BrokerID, news *transaction.Marked) {
+			news.Catalog = a.Replicas.Served().Current()
+			a.Node.Send(to, news)
+		})
 		a.askCoordinators()
 	case actors.Tick:
 		a.tickRequested = false
@@ -150,6 +153,7 @@ func (a *sessionActor) askCoordinators() {
 	topic := a.Replicas.Served().Current().TopicNamed(transaction.Topic)
 	for _, request := range a.enlistments.due(a.System.Now()) {
 		if topic != nil {
+			request.Catalog = a.Replicas.Served().Current()
 			a.Node.Send(shard.PartitionFor(topic, string(request.ID)).Leader, request)
 		}
 	}

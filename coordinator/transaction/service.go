@@ -80,6 +80,7 @@ func (s *Service) enlist(request *EnlistRequest, delivery *bus.Delivery) {
 	call.Reply = func(serial Serial, err error) {
 		reply := &EnlistReply{ID: request.ID, Ticket: request.Ticket, Producer: request.Enlistment.Producer.ID, Serial: serial}
 		reply.Code, reply.Message = refusal.Of(err)
+		reply.Catalog, reply.asked = s.Replicas.Served().Current(), request.Enlistment.Partitions
 		s.Node.Send(from, reply)
 	}
 	s.runtime.Send(call)
@@ -88,6 +89,7 @@ func (s *Service) enlist(request *EnlistRequest, delivery *bus.Delivery) {
 func (s *Service) sendMarkers(ending Ending) {
 	byLeader := ending.address()
 	for _, leader := range slices.Sorted(maps.Keys(byLeader)) {
+		byLeader[leader].Catalog = ending.catalog
 		s.Node.Send(leader, byLeader[leader])
 	}
 }

@@ -21,6 +21,8 @@ var (
 	MessageKinds = strings.Fields(`
 		ack command diverged enlist enlist-reply greeting heartbeat invite marked markers outcome push raft space
 	`)
+	// StepKinds are a leader's steps with a write, beside its messages.
+	StepKinds = []string{kindAppend, kindHangUp, kindWatermark}
 	// RequestKinds each have a reply, whose kind ends in ReplySuffix.
 	RequestKinds = strings.Fields(`
 		add-offsets-to-txn add-partitions-to-txn alter-configs api-versions consumer-group-describe
@@ -32,12 +34,25 @@ var (
 	`)
 )
 
+// The kinds in which a write can be followed.
+const (
+	kindProduce      = "produce"
+	kindAppend       = "append"
+	kindDuplicate    = "duplicate"
+	kindPush         = "push"
+	kindAck          = "ack"
+	kindWatermark    = "watermark"
+	kindReply        = kindProduce + ReplySuffix
+	kindHangUp       = "hang-up"
+	kindTopicDeleted = "topic-deleted"
+)
+
 // ReplySuffix turns the kind of a request into that of its reply.
 const ReplySuffix = "-reply"
 
 // Kinds lists every kind of event.
 func Kinds() []string {
-	kinds := slices.Concat(DecisionKinds, MessageKinds, RequestKinds, []string{bus.KindMissed})
+	kinds := slices.Concat(DecisionKinds, MessageKinds, StepKinds, RequestKinds, []string{bus.KindMissed})
 	for _, request := range RequestKinds {
 		kinds = append(kinds, request+ReplySuffix)
 	}

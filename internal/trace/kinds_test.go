@@ -33,6 +33,7 @@ func TestTheKindsOfEventAreThoseInTheSource(t *testing.T) {
 		`Kind\(\) string +\{ return `:                             MessageKinds,
 		`\{kmsg\.\w+, \d+, \d+, [\w.]+, |newCourier\[.*\]\(\w+, `: RequestKinds,
 		`newCourier\[.*\]\(\w+, `:                                 relayedKinds,
+		`\.Trace\(|\.client\(\), `:                                StepKinds,
 	} {
 		var found []string
 		for _, match := range regexp.MustCompile(`(?:`+before+`)"([a-z-]+)"`).FindAllStringSubmatch(source.String(), -1) {

@@ -127,6 +127,15 @@ func About(topic string, index int32) map[string]string {
 	return map[string]string{"topic": topic, "partition": strconv.Itoa(int(index))}
 }
 
+// Mention adds a partition to those that an event of a trace names.
+func Mention(also []bus.Mention, topic string, index int32) []bus.Mention {
+	if last := len(also) - 1; last >= 0 && also[last].Role == "topic" && also[last].Name == topic {
+		also[last].Partitions = append(also[last].Partitions, index)
+		return also
+	}
+	return append(also, bus.Mention{Role: "topic", Name: topic, Partitions: []int32{index}})
+}
+
 const maxTopicNameLength = 249
 
 // MetadataTopic is the name under which Kafka keeps its own metadata log. No

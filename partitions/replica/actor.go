@@ -255,3 +255,9 @@ func (a *replicaActor) Petition(petition *Petition) {
 }
 
 func (a *replicaActor) Decide(decision bus.Decision) { a.service.Node.Tracer().Decide(decision) }
+
+func (a *replicaActor) Traces(topic string) bool { return a.service.Node.Tracer().Admits(topic) }
+
+func (a *replicaActor) Trace(kind string, summary bus.Summary) {
+	a.service.Node.Tracer().Message(a.service.Node.ID().String(), "", kind, summary)
+}

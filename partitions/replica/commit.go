@@ -76,6 +76,7 @@ func (l *leader) commit(now time.Time) {
 		// Nothing commits, acks=1 writes included. That is what lets the replicas
 		// that left last stay eligible.
 	case held > l.highWatermark:
+		l.traceWatermark(held)
 		l.highWatermark = held
 		l.log.NoteCommitted(held)
 		l.watches.wake()

@@ -60,7 +60,7 @@ func (l *leader) appendForCoordinator(request *Append, now time.Time) error {
 		return nil
 	}
 	for _, next := range request.Batches {
-		if _, err := l.append(next, now); err != nil {
+		if _, err := l.append(next, nil, now); err != nil {
 			return err
 		}
 	}

@@ -24,6 +24,8 @@ type follower struct {
 	round          Round
 	ackDue, resend bool
 	rollCall       RollCall
+	// acked is the end that the latest ack gave.
+	acked batch.Offset
 	// refused is where the last push ended that was not sound.
 	refused batch.Offset
 }
@@ -156,8 +158,8 @@ func (f *follower) flushed() {
 	if f.ackDue {
 		f.effects.Send(f.view.Partition.Leader, &Ack{
 			Route: f.route(f.view.Self.Epoch), Round: f.round, RollCall: f.rollCall,
-			Start: f.log.StartOffset(), End: f.log.EndOffset(), HighWatermark: f.highWatermark, Resend: f.resend,
+			Start: f.log.StartOffset(), End: f.log.EndOffset(), HighWatermark: f.highWatermark, Resend: f.resend, last: f.acked,
 		})
-		f.ackDue, f.resend = false, false
+		f.ackDue, f.resend, f.acked = false, false, f.log.EndOffset()
 	}
 }

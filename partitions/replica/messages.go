@@ -35,6 +35,9 @@ type Route struct {
 
 func (r *Route) route() *Route { return r }
 
+// Topic says whose share of the trace the message takes.
+func (r *Route) Topic() string { return r.topic }
+
 func (r *Route) summary(format string, args ...any) bus.Summary {
 	return bus.Summary{
 		About:  catalog.About(r.topic, r.Partition.Index),
@@ -104,6 +107,8 @@ type Ack struct {
 	// Start is the follower's start offset.
 	Start    batch.Offset `cbor:"8,keyasint,omitempty"`
 	RollCall RollCall     `cbor:"9,keyasint,omitempty"`
+	// last is the End of the ack before, for the sender's trace.
+	last batch.Offset
 }
 
 // Kind implements bus.Message.
@@ -142,15 +147,19 @@ func (m *Push) Summary() bus.Summary {
 	} else if m.From == m.To {
 		carries = fmt.Sprintf("at=%d", m.From)
 	}
-	return m.summary(" %s high-watermark=%d%s%s", carries, m.HighWatermark, mention("start", m.Start), mention("purged", m.Gaps.Purged))
+	summary := m.summary(" %s high-watermark=%d%s%s", carries, m.HighWatermark, mention("start", m.Start), mention("purged", m.Gaps.Purged))
+	summary.Offsets = traced(m.LeaderEpoch, m.From, m.To)
+	return summary
 }
 
 // Summary implements bus.Message.
 func (m *Ack) Summary() bus.Summary {
+	summary := m.summary(" end=%d%s", m.End, mention("start", m.Start))
 	if m.Resend {
-		return m.summary(" end=%d%s resend", m.End, mention("start", m.Start))
+		summary.Detail += " resend"
 	}
-	return m.summary(" end=%d%s", m.End, mention("start", m.Start))
+	summary.Offsets = traced(m.LeaderEpoch, min(m.last, m.End), m.End)
+	return summary
 }
 
 // mention leaves out an offset that is 0 in a log which has never lost a record.

@@ -28,9 +28,9 @@ func (l *leader) produce(request *Produce, now time.Time) error {
 		return nil
 	case duplicate:
 		// The original may not be committed yet, so the retry waits as it would.
-		l.noteDuplicate(header, stored)
+		l.noteDuplicate(request, header, stored)
 	default:
-		if stored, err = l.append(request.Batch, now); err != nil {
+		if stored, err = l.append(request.Batch, request, now); err != nil {
 			return err
 		}
 	}
@@ -65,7 +65,8 @@ func (l *leader) admit(request *Produce, header batch.Header, now time.Time) (or
 	return l.log.CheckSequence(header, now)
 }
 
-func (l *leader) append(b batch.Batch, now time.Time) (log.Stored, error) {
+// append takes the request, if there is one, only for the trace.
+func (l *leader) append(b batch.Batch, request *Produce, now time.Time) (log.Stored, error) {
 	base := l.log.EndOffset()
 	for _, follower := range l.followers {
 		follower.observe(base, now) // One that is level starts to lag now, not when it last acked.
@@ -77,6 +78,7 @@ func (l *leader) append(b batch.Batch, now time.Time) (log.Stored, error) {
 	if err := l.log.Append(b, now); err != nil {
 		return log.Stored{}, err
 	}
+	l.traceAppend(b, base, request)
 	return log.Stored{BaseOffset: base, EndOffset: l.log.EndOffset(), Timestamp: b.Header().MaxTimestamp}, nil
 }
 
@@ -91,11 +93,12 @@ func (l *leader) refuse(request *Produce, producer batch.ProducerID, err error, 
 	}, now)
 }
 
-func (l *leader) noteDuplicate(header batch.Header, original log.Stored) {
+func (l *leader) noteDuplicate(request *Produce, header batch.Header, original log.Stored) {
 	cause := fmt.Sprintf("producer %d sent sequence %d again", header.ProducerID, header.BaseSequence)
 	decision := l.decision("duplicate", slog.LevelDebug, cause,
 		"dropped a retry of offsets [%d,%d)", original.BaseOffset, original.EndOffset)
 	decision.About["producer"] = strconv.FormatInt(int64(header.ProducerID), 10)
+	decision.Write, decision.Offsets = request.traced(), traced(l.view.Partition.LeaderEpoch, original.BaseOffset, original.EndOffset)
 	l.effects.Decide(decision)
 }
 

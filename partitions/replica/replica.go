@@ -32,6 +32,9 @@ type Effects interface {
 	// Petition leads to a call of Replica.Granted if the controller commits it.
 	Petition(*Petition)
 	Decide(bus.Decision)
+	// Traces is asked before each step is summarised for Trace. Neither changes what a replica does.
+	Traces(topic string) bool
+	Trace(kind string, summary bus.Summary)
 }
 
 // View is all that a replica knows of the world. It is immutable, and holds no

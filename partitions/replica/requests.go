@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/troupe/troupe/actors"
+	"github.com/troupe/troupe/bus"
 	"github.com/troupe/troupe/partitions/batch"
 	"github.com/troupe/troupe/partitions/catalog"
 	"github.com/troupe/troupe/partitions/log"
@@ -65,7 +66,9 @@ type Produce struct {
 	// epoch in which it found the partition to be part of that. In any other, a
 	// marker may have passed it by.
 	EnlistedIn *batch.LeaderEpoch
-	Reply      Reply[Produced]
+	// TraceID is 0 unless someone was watching when the request came.
+	TraceID bus.WriteID
+	Reply   Reply[Produced]
 }
 
 // release lets go of the batch: a request may outlast its connection, and must not pin the frame.

@@ -270,3 +270,7 @@ func (p *player) Petition(petition *Petition) {
 }
 
 func (p *player) Decide(decision bus.Decision) { p.say("%d decides: %s", p.id, decision.Detail) }
+
+func (*player) Traces(string) bool { return false }
+
+func (*player) Trace(string, bus.Summary) {}

@@ -35,7 +35,7 @@ func (l *leader) writeMarker(request *WriteMarker, now time.Time) error {
 	}
 	// A retry waits for the original, if that has yet to be committed.
 	if end <= l.highWatermark {
-		stored, err := l.append(request.Marker.Batch(batch.Timestamp(now.UnixMilli())), now)
+		stored, err := l.append(request.Marker.Batch(batch.Timestamp(now.UnixMilli())), nil, now)
 		if err != nil {
 			return err
 		}
