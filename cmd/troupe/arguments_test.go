@@ -100,6 +100,9 @@ func TestHelpRunsNothing(t *testing.T) {
 func TestEveryFlagHasAVariableAnEntryInTheReferenceAndOneShape(t *testing.T) {
 	reference, err := os.ReadFile("../../docs/cli.md")
 	require.NoError(t, err)
+	tracing, err := os.ReadFile("../../docs/trace.md")
+	require.NoError(t, err)
+	reference = append(reference, tracing...)
 	takesValue := map[string]bool{}
 	for command := range everyCommand(newApp().Commands) {
 		for _, flag := range command.Flags {

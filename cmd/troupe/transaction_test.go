@@ -313,11 +313,18 @@ func TestTraceFollowsOneTransaction(t *testing.T) {
 	trace.stderr.await(t, `Following 3 brokers`)
 	feed(t, "a\n", "produce --transactional-id", newTransactionalID(), topic).succeeds(t)
 	feed(t, "a\n", "produce --transactional-id", id, topic).succeeds(t)
-	trace.stdout.await(t, `"kind":"[^"]*mark`)
+	trace.stdout.await(t, `"kind":"marked"`)
 	trace.stopsCleanly(t)
+	kinds := map[string]int{}
 	for line := range strings.Lines(trace.stdout.String()) {
-		require.Equal(t, id, decode[bus.Event](t, line).About["transaction"])
+		event := decode[bus.Event](t, line)
+		if kinds[event.Kind]++; event.Offsets == nil {
+			require.Equal(t, id, event.About["transaction"])
+		} else {
+			require.GreaterOrEqual(t, event.Offsets.To, int64(2), "the first record is the other producer's")
+		}
 	}
+	require.Equal(t, []int{1, 2, 2}, []int{kinds["produce"], kinds["append"], kinds["watermark"]}, "its record and its marker")
 }
 
 func TestTransactionStateIsAnInternalTopic(t *testing.T) {

@@ -3,6 +3,7 @@ package trace
 import (
 	"cmp"
 	"fmt"
+	"hash/crc32"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"github.com/mattn/go-runewidth"
 
 	"github.com/troupe/troupe/bus"
+	"github.com/troupe/troupe/internal/inert"
 )
 
 const (
@@ -39,12 +41,12 @@ func (d *Diagram) Add(event *bus.Event) {
 	})
 }
 
-// participant keeps the end of a long name, since that is where clients' ids tend to differ.
+// participant ends a name that it cuts with a checksum, so that two which differ only later keep their own lanes.
 func participant(name string) string {
-	if letters := []rune(name); len(letters) > nameWidth {
-		name = string(letters[:nameWidth/2]) + "…" + string(letters[len(letters)-nameWidth/2+1:])
+	if short := shorten(name, nameWidth); short == inert.Text(name) {
+		return short
 	}
-	return shorten(name, nameWidth)
+	return fmt.Sprintf("%s%08x", shorten(name, nameWidth-8), crc32.ChecksumIEEE([]byte(name)))
 }
 
 // lanes has the clients in order of appearance, and then the brokers by their ids. It returns

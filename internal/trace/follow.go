@@ -182,8 +182,11 @@ func (p *Pursuit) Done() bool {
 	return p.watermark != nil && !slices.ContainsFunc(p.stored.Offsets.Followers, func(id bus.NodeID) bool { return p.ackOf(id.String()) == nil })
 }
 
-// timedOut is the one refusal after which a batch may yet be appended.
-const timedOut = "REQUEST_TIMED_OUT"
+const (
+	// timedOut is the one refusal after which a batch may yet be appended.
+	timedOut    = "REQUEST_TIMED_OUT"
+	afterAppend = "NOT_ENOUGH_REPLICAS_AFTER_APPEND"
+)
 
 // Steps returns the write's events in their order. That is the order of the leader's clock, but
 // an ack has its follower's, and so is kept after its push and before the watermark that it moved.

@@ -127,8 +127,8 @@ func (p *Pursuit) tell(event *bus.Event) string {
 	case kindAck:
 		return fmt.Sprintf("ack: its log ends at %d", o.To)
 	case kindWatermark:
-		holders := []string{fmt.Sprint(int32(event.Broker))}
-		for _, follower := range o.Followers {
+		var holders []string
+		for _, follower := range slices.Sorted(slices.Values(append([]bus.NodeID{event.Broker}, o.Followers...))) {
 			holders = append(holders, fmt.Sprint(int32(follower)))
 		}
 		return fmt.Sprintf("high watermark: %d → %d, held by %s", o.From, o.To, strings.Join(holders, ","))
@@ -157,8 +157,8 @@ func (p *Pursuit) Notes() (notes []string) {
 	case p.request == nil:
 		lacks("the request", true)
 	}
-	if p.stored == nil && !p.Done() {
-		lacks("the append and all that followed from it", succeeded)
+	if appended := succeeded || p.answer != nil && p.answer.Write.Error == afterAppend; p.stored == nil && (appended || !p.Done()) {
+		lacks("the append and all that followed from it", appended)
 	}
 	if p.stored != nil && p.stored.Kind == kindAppend {
 		p.checkReplication(succeeded && write.Acks == "all", lacks)
