@@ -10,12 +10,16 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/troupe/troupe/bus"
 	"github.com/troupe/troupe/internal/fault"
 	"github.com/troupe/troupe/internal/inspect"
 	"github.com/troupe/troupe/internal/trace"
 )
+
+// patience keeps a broker that is merely busy from being shown as down.
+const patience = 3 * time.Second
 
 //go:embed page
 var page embed.FS
@@ -42,7 +46,7 @@ func (c console) register(mux *http.ServeMux, watch *watch) {
 
 func (c console) cluster(w http.ResponseWriter, _ *http.Request) {
 	share(c.memo, w, "cluster", func(ctx context.Context) (*inspect.Cluster, error) {
-		return inspect.Survey(ctx, c.bus, inspect.Query{AllPartitions: true, AllGroups: true})
+		return inspect.Survey(ctx, c.bus, inspect.Query{AllPartitions: true, AllGroups: true, Patience: patience})
 	})
 }
 

@@ -13,8 +13,9 @@ import (
 
 const (
 	shownBursts = 30
-	// burstTime is how close in time the decisions of one burst are.
-	burstTime = time.Second
+	// A burst ends at a pause of burstGap, or after longestBurst.
+	burstGap     = time.Second
+	longestBurst = 30 * time.Second
 )
 
 // burst is the decisions of one kind that one event caused for many partitions.
@@ -23,12 +24,13 @@ type burst struct {
 	// Others counts those beside the one that is shown. If Partial, there may have been more.
 	Others  int  `json:"others"`
 	Partial bool `json:"partial"`
+	last    time.Time
 }
 
 // decisions come from the brokers' memory, so nobody has to trace for them.
 func (c console) decisions(w http.ResponseWriter, _ *http.Request) {
 	share(c.memo, w, "decisions", func(ctx context.Context) ([]burst, error) {
-		cluster, err := inspect.Survey(ctx, c.bus, inspect.Query{Latest: true, History: true})
+		cluster, err := inspect.Survey(ctx, c.bus, inspect.Query{Latest: true, History: true, Patience: patience})
 		if err != nil {
 			return nil, err
 		}
@@ -66,13 +68,14 @@ func burstsOf(brokers []inspect.Broker) (bursts []burst) {
 			bursts = append(bursts, burst{shownEvent: show(&event)})
 			continue
 		}
-		if found && event.Time.Sub(bursts[at].Time) <= burstTime {
+		if found && event.Time.Sub(bursts[at].last) <= burstGap && event.Time.Sub(bursts[at].Time) <= longestBurst {
 			bursts[at].add(&event)
 		} else {
 			at, open[event.Kind] = len(bursts), len(bursts)
 			bursts = append(bursts, burst{shownEvent: show(&event)})
 		}
-		bursts[at].Partial = bursts[at].Partial || event.Time.Sub(horizons[event.Broker]) < burstTime
+		bursts[at].last = event.Time
+		bursts[at].Partial = bursts[at].Partial || event.Time.Sub(horizons[event.Broker]) < burstGap
 	}
 	return bursts
 }

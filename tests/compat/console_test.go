@@ -137,6 +137,18 @@ func TestConsoleKillsALeaderFromTheKeyboardAndShowsTheNewOne(t *testing.T) {
 	require.Zero(t, c.asked("/console/trace"), "only the diagram may have the brokers trace")
 	c.requireQuietAndAtHome()
 
+	c.activate("Faults")
+	c.see("form", "Cut the link")
+	c.activate("Cut the link")
+	c.see(".afflictions", "between broker 1 and every other broker is cut")
+	for id := 1; id <= cluster.Size; id++ {
+		c.activate(fmt.Sprintf("Kill broker %d", id))
+		c.see(".afflictions", fmt.Sprintf("Broker %d is killed", id))
+	}
+	c.see("[role=alert]", "No broker answers.")
+	c.activate("Partitions")
+	c.see(".stale .rows", "orders/2")
+
 	c.process.Kill()
 	c.see("[role=alert]", "The console has lost its server.")
 }
@@ -144,8 +156,6 @@ func TestConsoleKillsALeaderFromTheKeyboardAndShowsTheNewOne(t *testing.T) {
 func TestConsoleShowsNamesAsText(t *testing.T) {
 	const group, client = `<img src=x onerror=alert(1)>&amp;"'`, `</bdi><script>alert(2)</script>`
 	ctx, c := openConsole(t)
-	c.visit(c.origin + "/#trace")
-	c.see(".heads", "Broker 3")
 	member := c.connect(kgo.ClientID(client), kgo.ConsumerGroup(group), kgo.ConsumeTopics("orders"), kgo.DisableAutoCommit())
 	require.NoError(t, c.client.ProduceSync(ctx, kgo.StringRecord("a")).FirstErr())
 	require.NoError(t, member.CommitRecords(ctx, member.PollFetches(ctx).Records()...))
@@ -158,12 +168,17 @@ func TestConsoleShowsNamesAsText(t *testing.T) {
 	c.see(".decisions", group)
 	require.Equal(t, "0", c.evaluate(markup))
 
-	c.activate("Pause")
+	c.visit(c.origin + "/#trace?heartbeats=on")
+	c.see(".scroller li:nth-child(n + 100)", "heartbeat")
+	c.tabTo("Events")
+	c.press(kb.PageUp)
 	c.see(".heading", "Paused.")
 	c.awaitPolls(1)
 	traced := c.asked("/console/trace")
 	c.awaitPolls(2)
 	require.Equal(t, traced, c.asked("/console/trace"), "a paused diagram has the brokers trace")
+	c.activate("Resume")
+	c.see(".heading", "Live.")
 
 	c.activate("Groups")
 	c.see(".detail h2", group)

@@ -15,22 +15,22 @@ import { partitions } from './views/partitions.js';
 import { trace } from './views/trace.js';
 
 const pages = new Map(Object.entries({ overview, brokers, partitions, groups, trace, faults }));
-const staleAfter = 6000;
+const staleAfter = 8000;
 
 function frame() {
   const { page, params } = route();
   const name = pages.has(page) ? page : 'overview';
-  const survey = live('cluster', { load: async () => judge(await request('console/cluster')) });
-  const stale = Boolean(survey.error) || Date.now() - survey.at > staleAfter;
+  const survey = live('cluster', { load: async (before) => judge(await request('console/cluster'), before) });
+  const stale = Boolean(survey.error || survey.data?.blind) || Date.now() - survey.at > staleAfter;
   document.title = `${capital(name)} · Troupe`;
   return [
     h('header.top',
       h('span.brand', h('img', { src: 'console/page/icon.svg', alt: '' }), 'Troupe'),
       h('nav', { 'aria-label': 'Pages' }, [...pages.keys()].map((each) =>
         h('a', { href: link(each), 'aria-current': each === name && 'page' }, capital(each)))),
-      h('span.cluster-id', { title: 'Cluster id' }, survey.data?.cluster_id),
+      h('span.cluster-id', { title: 'Cluster id' }, survey.data?.id),
       h('span', { role: 'status' }, connection(survey, stale))),
-    h('div.notices', { role: 'alert' }, stale && staleness(survey), survey.data?.quorum.lost && lostQuorum()),
+    h('div.notices', { role: 'alert' }, stale ? staleness(survey) : survey.data?.quorum.lost && lostQuorum()),
     h('main', { key: name, class: `${name}${stale ? ' stale' : ''}` },
       survey.data ? pages.get(name)(survey.data, params) : empty('Asking the brokers…')),
     h('footer.dock', h('div', { role: 'status' }, outcome()), name !== 'faults' && faultsBar()),
@@ -43,9 +43,10 @@ function connection(survey, stale) {
   return survey.data ? status('good', 'Live') : status('idle', 'Connecting');
 }
 
-function staleness({ lost, error, data, at }) {
-  const shown = data ? ` This is the cluster as it was at ${clock(at)}.` : '';
+function staleness({ lost, error, data }) {
+  const shown = data?.id ? ` This is the cluster as it was at ${clock(data.time)}.` : '';
   if (lost) return notice('bad', 'The console has lost its server.', `It keeps trying; any other broker’s console shows the same cluster.${shown}`);
+  if (data?.blind && !error) return notice('bad', 'No broker answers.', data.id ? `Partitions and groups are as they were at ${clock(data.time)}.` : '');
   return notice('warn', 'This view is stale.', sentence(error ?? 'the brokers are slow to answer') + shown);
 }
 

@@ -1,7 +1,7 @@
 // Views describe the page with h(), and patch() changes only what differs, so that focus,
 // selection and scroll stay where the user left them. A string only ever becomes a text node.
 
-const svgTags = new Set(['svg', 'line', 'path', 'text']);
+const svgTags = new Set(['svg', 'line', 'path', 'text', 'tspan']);
 const svgSpace = 'http://www.w3.org/2000/svg';
 const described = new WeakMap();
 
@@ -19,20 +19,20 @@ export function h(selector, ...children) {
 
 export function patch(parent, children) {
   const old = new Map([...parent.childNodes].map((element) => [described.get(element)?.identity, element]));
-  const wanted = [];
+  const wanted = new Set();
   children.forEach((child, place) => {
     if (child == null || child === false) return;
     const node = described.has(child) ? child : { text: String(child) };
     const identity = node.key === undefined ? `${node.tag} at ${place}` : `${node.tag} is ${node.key}`;
-    wanted.push(update(old.get(identity) ?? create(node), node, identity));
+    wanted.add(update(old.get(identity) ?? create(node), node, identity));
     old.delete(identity);
   });
-  for (const element of old.values()) element.remove();
+  for (const element of [...parent.childNodes]) if (!wanted.has(element)) element.remove();
 
   // Moving an element would drop its focus and selection, so the others move around it.
   let next = parent.firstChild;
   for (const element of wanted) {
-    if (element === next || (inUse(element) && follows(element, next))) next = element.nextSibling;
+    if (element === next || (element.parentNode && inUse(element) && follows(element, next))) next = element.nextSibling;
     else parent.insertBefore(element, next);
   }
 }

@@ -67,13 +67,15 @@ function judgeBrokers(brokers, partitions) {
   return brokers;
 }
 
-export function judge(survey) {
-  const placed = survey.partitions ?? [];
+// A survey that no broker answered is blind: it says nothing of topics or groups, so the one before stands in.
+export function judge(survey, before) {
+  const blind = survey.brokers.every((b) => b.silence);
+  const { cluster_id: id, time, quorum, placed = survey.partitions ?? [], groups = [] } = (blind && before) || survey;
   return {
-    ...survey,
-    placed,
+    id, time, blind, placed,
+    quorum: blind ? { voters: quorum.voters } : quorum,
     partitions: judgePartitions(placed),
-    groups: judgeGroups(survey.groups ?? []),
-    brokers: judgeBrokers(survey.brokers ?? [], placed),
+    groups: judgeGroups(groups),
+    brokers: judgeBrokers(survey.brokers, placed),
   };
 }

@@ -27,7 +27,7 @@ export function redraw() {
   setTimeout(draw);
 }
 
-// live returns {data, error, lost, at}. After a failure, data stays as it last was.
+// live returns {data, error, lost, at}. After a failure, data stays as it last was. A load is given that too.
 export function live(key, { every = 1000, load = () => request(key) } = {}) {
   asked.add(key);
   if (!sources.has(key)) {
@@ -47,7 +47,7 @@ async function poll(source) {
   clearTimeout(source.timer);
   source.busy = true;
   try {
-    Object.assign(source, { data: await source.load(), error: null, lost: false, at: Date.now() });
+    Object.assign(source, { data: await source.load(source.data), error: null, lost: false, at: Date.now() });
   } catch (failure) {
     Object.assign(source, { error: failure.message, lost: !failure.answered });
   }

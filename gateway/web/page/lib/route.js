@@ -10,7 +10,7 @@ export function route() {
 }
 
 export function query(params) {
-  const search = new URLSearchParams(Object.entries(params).filter(([, value]) => value != null && value !== ''));
+  const search = new URLSearchParams(Object.entries(params).filter(([, value]) => value != null));
   return search.size ? `?${search}` : '';
 }
 

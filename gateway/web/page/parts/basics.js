@@ -37,7 +37,7 @@ export function select(props, options) {
 }
 
 export function finder(label, value) {
-  const oninput = ({ target }) => choose({ find: target.value, from: null });
+  const oninput = ({ target }) => choose({ find: target.value || null, from: null });
   return h('input.finder', { type: 'search', placeholder: label, 'aria-label': label, value, oninput });
 }
 

@@ -16,5 +16,5 @@ export const brokerStatus = (b) => status(condition(b).tone, condition(b).label)
 
 export function seat({ controller, voters }, b) {
   if (b.id === controller) return h('span.tag.strong', 'controller');
-  return h('span.tag', voters.includes(b.id) ? 'voter' : 'learner');
+  return voters.length > 0 && h('span.tag', voters.includes(b.id) ? 'voter' : 'learner');
 }

@@ -6,6 +6,7 @@ import { mark, name } from './basics.js';
 import { condition } from './brokers.js';
 
 const roomyLanes = 7;
+const longestClient = 32;
 const drawn = new WeakMap();
 
 export function diagram(brokers, rows, props) {
@@ -28,13 +29,11 @@ const hole = ({ key, hole }) => h('li.hole', { key }, mark('warn'), hole);
 
 function step({ key, event }, lanes) {
   const lane = (party) => Math.max(0, lanes.indexOf(party));
-  const client = [event.from, event.to].find((party) => party?.startsWith('client'));
   return h('li.step', { key, class: event.decision && 'decision' },
     h('time', preciseClock(event.time)),
-    h('div.lanes', drawing(event, lane(event.from), event.to ? lane(event.to) : null, lanes.length)),
+    h('div.lanes', { title: [event.from, event.to].filter(Boolean).join(' → ') }, drawing(event, lane(event.from), event.to ? lane(event.to) : null, lanes.length)),
     h('p',
       subject(event.about) && [name(subject(event.about)), ' '],
-      client && [h('bdi.client', client.replace(/^client /, '')), ': '],
       event.detail,
       event.cause && h('span.cause', `because ${event.cause}`)));
 }
@@ -48,8 +47,12 @@ function drawing({ kind, decision, from: sender, to: receiver }, from, to, count
   const beside = (gap) => h('text', from < count - 1 ? { x: x(from), dx: gap, y: 18 } : { x: x(from), dx: -12, y: 18, 'text-anchor': 'end' }, kind);
   if (to === null) return picture(at(from, decision ? 'M0 -12l7 7l-7 7l-7 -7z' : 'M-3 -11h6v12h-6z'), beside(13));
   if (to === from) return picture(at(from, 'M0 -10h12a5 5 0 0 1 0 10h-8', 'shaft'), at(from, 'M0 0l7 -3.5v7z'), beside(23));
+  // The clients share a lifeline, so the label stays beside it and names the one that is meant.
+  const client = [sender, receiver].find((party) => !party.startsWith('broker '))?.replace(/^client /, '');
+  const [origin, rightwards] = client === undefined ? [from, to > from] : [0, true];
   return picture(
     h('line.shaft', { x1: x(from), x2: x(to), y1: 19, y2: 19 }),
     at(to, to > from ? 'M0 0l-8 -3.5v7z' : 'M0 0l8 -3.5v7z'),
-    h('text', { x: x(from), dx: to > from ? 8 : -8, y: 14, 'text-anchor': to > from ? 'start' : 'end' }, kind));
+    h('text', { x: x(origin), dx: rightwards ? 11 : -11, y: 14, 'text-anchor': rightwards ? 'start' : 'end' },
+      kind, client && h('tspan', { dx: 6 }, client.length > longestClient ? `${client.slice(0, longestClient)}…` : client)));
 }

@@ -2,8 +2,9 @@
 
 import { h } from '../lib/dom.js';
 import { counted, number } from '../lib/words.js';
-import { name, status } from './basics.js';
+import { empty, name, status } from './basics.js';
 
+export const noGroups = () => empty('No broker that answers coordinates a group.');
 export const totalLag = (g) => (g.lagIsPartial ? '≥ ' : '') + number(g.lag);
 export const lagBar = (lag, most) => h('span.lag', { '--share': `${(100 * Math.max(lag, 0)) / Math.max(most, 1)}%` });
 export const mostLag = (items) => items.reduce((most, item) => Math.max(most, item.lag), 100);

@@ -3,9 +3,11 @@
 import { h } from '../lib/dom.js';
 import { partitionStates } from '../lib/health.js';
 import { number } from '../lib/words.js';
-import { name, status } from './basics.js';
+import { empty, name, status } from './basics.js';
 
 export const stateOf = (p) => status(partitionStates[p.state].tone, partitionStates[p.state].label);
+
+export const noTopics = ({ id }) => (id ? empty('There is no topic yet. Make one with ', h('code', 'troupe topic create'), '.') : empty('No broker has told of any.'));
 
 export function role(p, r) {
   if (r.broker === p.leader) return 'leader';

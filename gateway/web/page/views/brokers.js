@@ -2,7 +2,7 @@
 
 import { h } from '../lib/dom.js';
 import { link } from '../lib/route.js';
-import { brokers as named, listed, number, sentence } from '../lib/words.js';
+import { brokers as named, listed, number } from '../lib/words.js';
 import { empty, facts, finder, heading, name, panel, status } from '../parts/basics.js';
 import { brokerStatus, seat } from '../parts/brokers.js';
 import { chooser, opened } from '../parts/chooser.js';
@@ -25,22 +25,23 @@ export function brokers(cluster, { find, open }) {
   ];
 }
 
-function quorum({ quorum: { controller, voters, lost }, brokers }) {
+function quorum({ quorum: { controller, voters, lost }, brokers, blind }) {
   const answering = brokers.filter((b) => voters.includes(b.id) && !b.silence).length;
   const needed = Math.floor(voters.length / 2) + 1;
   let state = status('good', 'Healthy');
-  if (lost) state = status('bad', 'Lost');
+  if (blind) state = status('idle', 'Not known');
+  else if (lost) state = status('bad', 'Lost');
   else if (!controller) state = status('warn', 'Electing');
   else if (answering < voters.length) state = status('warn', answering > needed ? 'Degraded' : 'None to spare');
   return panel('Metadata quorum', state,
-    facts(['Controller', controller ? `Broker ${controller}` : 'None'], ['Voters', listed(voters)], ['Answering', `${answering}, needs ${needed}`]));
+    facts(['Controller', controller ? `Broker ${controller}` : 'None'], ['Voters', listed(voters) || '–'], ['Answering', voters.length ? `${answering}, needs ${needed}` : '–']));
 }
 
 function detail(b, find) {
   return panel(`Broker ${b.id}`, brokerStatus(b),
-    facts(['Address', name(b.address)], ['Leads', number(b.leads)], ['Replicas', number(b.holds)], ['In sync', number(b.inSync)]),
+    facts(['Address', name(b.address || '–')], ['Leads', number(b.leads)], ['Replicas', number(b.holds)], ['In sync', number(b.inSync)]),
     b.unheard && h('p', status('warn', `Out of contact with ${named(b.unheard)}`)),
     h('div.actions', killButton(b.id), h('a.button', { href: link('trace', { broker: b.id }) }, 'Trace')),
     h('h3', 'Supervision tree'),
-    b.silence ? h('p.note', 'It gave no answer. ', sentence(b.silence)) : tree(b.id, find));
+    b.silence ? h('p.note', `It cannot be shown, because ${b.silence}.`) : tree(b.id, find));
 }

@@ -5,7 +5,7 @@ import { link } from '../lib/route.js';
 import { capital, number } from '../lib/words.js';
 import { empty, facts, finder, found, heading, more, name, panel, status, table } from '../parts/basics.js';
 import { chooser, opened } from '../parts/chooser.js';
-import { groupRow, lagBar, mostLag, totalLag } from '../parts/groups.js';
+import { groupRow, lagBar, mostLag, noGroups, totalLag } from '../parts/groups.js';
 import { why } from '../parts/why.js';
 
 const mostRows = 50;
@@ -19,7 +19,7 @@ export function groups(cluster, { find, open }) {
     heading('Groups', h('div.tools', finder('Find a group', find))),
     h('div.columns',
       h('section.panel.of-groups', shown.length ? chooser('Groups', shown, idOf, (g) => groupRow(g, most))
-        : empty(find ? 'No group matches.' : 'No coordinator that answered holds a group.')),
+        : find ? empty('No group matches.') : noGroups()),
       h('div.detail', chosen ? detail(chosen) : open && panel(name(open), null, why({ group: open })))),
   ];
 }

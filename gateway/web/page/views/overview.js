@@ -4,13 +4,13 @@ import { h } from '../lib/dom.js';
 import { partitionStates } from '../lib/health.js';
 import { link } from '../lib/route.js';
 import { brokers, capital, counted, listed, number } from '../lib/words.js';
-import { empty, facts, heading, panel } from '../parts/basics.js';
+import { facts, heading, panel } from '../parts/basics.js';
 import { brokerStatus, condition, seat } from '../parts/brokers.js';
 import { decisions } from '../parts/decisions.js';
 import { killButton } from '../parts/faults.js';
-import { groupRow, mostLag } from '../parts/groups.js';
+import { groupRow, mostLag, noGroups } from '../parts/groups.js';
 import { partitionMap } from '../parts/map.js';
-import { partitionRow } from '../parts/replicas.js';
+import { noTopics, partitionRow } from '../parts/replicas.js';
 
 const shown = 4;
 
@@ -21,16 +21,16 @@ export function overview(cluster) {
   const first = worst?.internal && partitionStates[worst.state].tone === 'bad' ? [worst, ...own] : own;
   const most = mostLag(cluster.groups);
   return [
-    heading(headline(cluster), h('p', summary(cluster, own))),
+    heading(headline(cluster), !cluster.blind && h('p', summary(cluster, own))),
     h('div.cards', { class: cluster.brokers.length > 4 && 'many' }, cluster.brokers.map((b) => card(cluster, b))),
     h('div.columns',
       h('div.stack',
         panel('Partitions', all('partitions', cluster.partitions),
           own.length > shown && partitionMap(cluster),
-          first.length === 0 ? empty('There is no topic yet. Make one with ', h('code', 'troupe topic create'), '.')
+          first.length === 0 ? noTopics(cluster)
             : h('div.rows.of-partitions', first.slice(0, shown).map((p) => row('partitions', p.name, partitionRow(p))))),
         panel('Groups', all('groups', cluster.groups),
-          cluster.groups.length === 0 ? empty('No consumer group has joined yet.')
+          cluster.groups.length === 0 ? noGroups()
             : h('div.rows.of-groups', cluster.groups.slice(0, shown).map((g) => row('groups', g.id, groupRow(g, most)))))),
       panel('Latest decisions', h('a', { href: link('trace') }, 'Watch the bus'), decisions(6))),
   ];
@@ -45,7 +45,7 @@ function headline(cluster) {
   if (having('bad').length) return say(having('bad'), 'down');
   if (having('warn').length) return say(having('warn'), 'in trouble');
   if (cluster.quorum.lost) return 'There is no controller';
-  return cluster.partitions.some((p) => p.state !== 'healthy') ? 'Some replicas are out of sync' : 'All is well';
+  return cluster.partitions.some((p) => p.state !== 'healthy') ? 'Some partitions are in trouble' : 'All is well';
 }
 
 function summary({ partitions }, own) {

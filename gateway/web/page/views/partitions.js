@@ -8,7 +8,7 @@ import { button, empty, facts, finder, found, heading, mark, name, panel, table 
 import { chooser, opened } from '../parts/chooser.js';
 import { faultButton } from '../parts/faults.js';
 import { partitionMap } from '../parts/map.js';
-import { bars, partitionRow, role, stateOf } from '../parts/replicas.js';
+import { bars, noTopics, partitionRow, role, stateOf } from '../parts/replicas.js';
 import { why } from '../parts/why.js';
 
 const nameOf = (p) => p.name;
@@ -22,14 +22,15 @@ export function partitions(cluster, { find, state, open }) {
     h('div.columns',
       h('section.panel.of-partitions',
         cluster.partitions.length > 100 && partitionMap(cluster),
-        shown.length ? chooser('Partitions', shown, nameOf, partitionRow) : empty(find || state ? 'No partition matches.' : 'There is no topic yet.')),
+        shown.length > 0 && chooser('Partitions', shown, nameOf, partitionRow),
+        shown.length === 0 && (cluster.partitions.length ? empty('No partition matches.') : noTopics(cluster))),
       h('div.detail', chosen ? detail(chosen) : open && h('section.panel', empty('There is no partition ', name(open), '.')))),
   ];
 }
 
 function states(partitions, current = '') {
   const choice = (state, label, count) => (count > 0 || state === current || !state) &&
-    button([label, h('b', number(count))], () => choose({ state, from: null }), { key: state, 'aria-pressed': state === current });
+    button([label, h('b', number(count))], () => choose({ state: state || null, from: null }), { key: state, 'aria-pressed': state === current });
   return h('div.choices', { role: 'group', 'aria-label': 'Show' },
     choice('', 'All', partitions.length),
     Object.entries(partitionStates).map(([state, { tone, label }]) => choice(state, [mark(tone), label], partitions.filter((p) => p.state === state).length)));

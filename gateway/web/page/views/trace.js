@@ -25,7 +25,7 @@ export function trace(cluster, params) {
     unknown(cluster, params),
     h('div.columns',
       h('section.panel', diagram(cluster.brokers, feed.rows, { onscroll: holdIfRead, onpointerup: holdIfRead })),
-      panel('Latest decisions', null, decisions(30))),
+      panel('Latest decisions', null, decisions(30, { tabindex: 0, 'aria-label': 'Latest decisions' }))),
   ];
 }
 
@@ -59,7 +59,7 @@ function holdIfRead({ currentTarget: scroller }) {
 }
 
 function filters(cluster, params) {
-  const bound = (key) => ({ value: params[key] ?? '', onchange: ({ target }) => choose({ [key]: target.value }) });
+  const bound = (key) => ({ value: params[key] ?? '', onchange: ({ target }) => choose({ [key]: target.value || null }) });
   const text = (label, key, known = []) => field(label, [
     h('input', { ...bound(key), list: `known-${key}`, placeholder: 'Any', spellcheck: 'false' }),
     h('datalist', { id: `known-${key}` }, known.slice(0, 500).map((value) => h('option', { key: value, value }))),
