@@ -2,6 +2,7 @@ package faults_test
 
 import (
 	"context"
+	"net"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -33,7 +34,7 @@ func TestAutomaticAndManualCommitsSurviveTheLossOfTheCoordinator(t *testing.T) {
 		} {
 			groupID := style + "-" + how
 			c := &consumer{manual: how == "manual", options: slices.Concat(balancing, committing,
-				[]kgo.Opt{kgo.ConsumerGroup(groupID), kgo.ConsumeTopics("t"), kgo.HeartbeatInterval(50 * time.Millisecond)})}
+				[]kgo.Opt{kgo.ConsumerGroup(groupID), kgo.ConsumeTopics("t"), kgo.HeartbeatInterval(50 * time.Millisecond), kgo.Dialer(dialOrRetry)})}
 			c.Client = r.client(append(c.options, kgo.OnPartitionsRevoked(countLoss), kgo.OnPartitionsLost(countLoss))...)
 			consumers[groupID] = c
 		}
@@ -68,4 +69,15 @@ func TestAutomaticAndManualCommitsSurviveTheLossOfTheCoordinator(t *testing.T) {
 		c.Client = r.client(c.options...)
 	}
 	consume(successor, "for their next runs", 3)
+}
+
+// dialOrRetry turns a refused connection into an error that franz-go retries. Otherwise it
+// gives up a group's session if it happens to pick the dead broker twice running to ask
+// for the coordinator, which no broker can prevent.
+func dialOrRetry(ctx context.Context, network, address string) (net.Conn, error) {
+	conn, err := new(net.Dialer).DialContext(ctx, network, address)
+	if err != nil {
+		return nil, net.ErrClosed
+	}
+	return conn, nil
 }
