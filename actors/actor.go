@@ -14,6 +14,8 @@ import (
 	"sync/atomic"
 
 	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/troupe/troupe/bus"
 )
 
 // Actor is one incarnation of an actor. Its methods never run at the same time.
@@ -32,7 +34,9 @@ type Actor interface {
 type Spec struct {
 	// Name is for people, such as "replica orders/0".
 	Name string
-	New  func() Actor
+	// Subject, if set, is what its failures are filed under.
+	Subject bus.Subject
+	New     func() Actor
 	// Failed, if set, is told of each failure and how many there have been in a
 	// row. It runs on the supervisor's goroutine, and must not block.
 	Failed func(cause error, inARow int)

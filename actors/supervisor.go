@@ -53,7 +53,7 @@ func (s *supervisor) HandleFailure(_ *actor.ActorSystem, parent actor.Supervisor
 	if !ok {
 		panic(fmt.Sprintf("actor %v panicked outside its guard: %v", child, reason))
 	}
-	decision := bus.Decision{Kind: "restart", Cause: failed.cause.Error(), Level: slog.LevelError, Subject: Subject(failed.spec.Name)}
+	decision := bus.Decision{Kind: "restart", Cause: failed.cause.Error(), Level: slog.LevelError, Subject: failed.spec.Subject}
 	decision.About = map[string]string{"actor": failed.spec.Name}
 	if failed.spec.Temporary {
 		decision.Kind, decision.Detail = "stop", failed.spec.Name+" is stopped"

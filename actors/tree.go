@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-
-	"github.com/troupe/troupe/bus"
 )
 
 // Status is a live actor, with those that it supervises.
@@ -68,6 +66,3 @@ func (s *System) Tree() []Status {
 	}
 	return under(nil)
 }
-
-// Subject files the decisions about the actors of a name.
-func Subject(name string) bus.Subject { return bus.Subject("actor " + name) }

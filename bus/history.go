@@ -25,7 +25,7 @@ const (
 )
 
 // Subject is what a decision is filed under, such as one partition or one group.
-// The zero value is the cluster as a whole.
+// A decision that names none is filed under its labels.
 type Subject string
 
 // Subject files the decisions about a broker.
@@ -68,6 +68,9 @@ func (t *Tracer) Decide(decision Decision) {
 	event := Event{
 		Time: time.Now(), Broker: t.node, From: t.node.String(),
 		Kind: decision.Kind, Summary: decision.Summary, Cause: decision.Cause,
+	}
+	if decision.Subject == "" {
+		decision.Subject = Subject(fmt.Sprint(decision.About))
 	}
 	t.history.keep(decision.Subject, Kept{Event: event, Facts: decision.Facts})
 	t.offer(event)

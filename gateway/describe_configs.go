@@ -64,7 +64,7 @@ func (g *Gateway) configsOf(view *catalog.Catalog, wanted resource) ([]config.En
 		if ref.err != nil {
 			return nil, ref.err
 		}
-		return g.options.Settings.DescribeTopic(ref.topic.Configs), nil
+		return withClusterDefaults(g.options.Settings.DescribeTopic(ref.topic.Configs), view.Cluster), nil
 	case kmsg.ConfigResourceTypeBroker:
 		switch wanted.name {
 		case "":
@@ -75,6 +75,19 @@ func (g *Gateway) configsOf(view *catalog.Catalog, wanted resource) ([]config.En
 		return nil, refusal.New(kerr.InvalidRequest, "this is %v, which cannot describe broker %s", g.options.Broker, quote(wanted.name))
 	}
 	return nil, errNoSuchResource
+}
+
+// withClusterDefaults corrects the two defaults that the catalog holds, since this broker
+// may have been started with others than the one that registered last.
+func withClusterDefaults(entries []config.Entry, cluster catalog.Cluster) []config.Entry {
+	defaults := map[string]string{"min.insync.replicas": strconv.Itoa(cluster.MinInSyncReplicas), "troupe.commit.rule": string(cluster.CommitRule)}
+	for i, entry := range entries {
+		if value := defaults[entry.Name]; value != "" && value != *entry.Value && entry.Source != kmsg.ConfigSourceDynamicTopicConfig {
+			entries[i].Value, entries[i].Source = &value, kmsg.ConfigSourceDynamicDefaultBrokerConfig
+			entries[i].Synonyms = slices.Insert(entry.Synonyms, 0, config.Synonym{Name: entry.Name, Value: &value, Source: entries[i].Source})
+		}
+	}
+	return entries
 }
 
 func describeConfig(entry config.Entry, message *kmsg.DescribeConfigsRequest) kmsg.DescribeConfigsResponseResourceConfig {

@@ -172,11 +172,11 @@ func TestStatusDoubtsAViewThatNoQuorumKeeps(t *testing.T) {
 	}{
 		{[2]brokerStatus{{Address: live}, {Address: dead, Fenced: true}}, new(int32(1)), `^$`},
 		{[2]brokerStatus{{Address: live}, {ID: 3, Address: dead}}, new(int32(1)), `^broker 3 does not answer .* may be stale$`},
-		{[2]brokerStatus{{Address: dead, Fenced: true}, {ID: 3, Address: dead}}, nil, `^broker 3 does not answer .*\n.* quorum may be lost`},
+		{[2]brokerStatus{{Address: dead, Fenced: true}, {ID: 3, Address: dead}}, nil, `^The metadata quorum may be lost.*\nbroker 3 does not answer `},
 	} {
 		status := clusterStatus{Controller: new(int32(1)), Brokers: append(c.others[:], brokerStatus{Address: live})}
 		status.probe(t.Context(), &client{})
 		require.Equal(t, c.controller, status.Controller)
-		require.Regexp(t, c.doubts, strings.Join(status.doubts(), "\n"))
+		require.Regexp(t, c.doubts, strings.Join(append(status.headline, status.doubts...), "\n"))
 	}
 }

@@ -51,6 +51,6 @@ func TestCommandsOutliveAKilledCoordinatorAndStatusALostQuorum(t *testing.T) {
 
 	kill((coordinator + 1) % 3)
 	status := start(t, "cluster status")
-	require.Regexp(t, `(?s)Controller +-\n.* unreachable `, status.succeeds(t))
-	require.Regexp(t, `(?s)may be stale.*quorum may be lost`, status.stderr.String())
+	require.Regexp(t, `(?s)^The metadata quorum may be lost.*Controller +-\n.* unreachable `, status.succeeds(t))
+	require.Regexp(t, `may be stale`, status.stderr.String())
 }

@@ -12,6 +12,8 @@ import (
 // describePatience is short, since a description is most wanted when a broker is unwell.
 const describePatience = 2 * time.Second
 
+const commitRule = "troupe.commit.rule"
+
 func topicListCommand() *cli.Command {
 	var internal bool
 	return clientCommand(&cli.Command{
@@ -55,9 +57,11 @@ func describeTopic(c *cli.Context, cl *client) error {
 		return err
 	}
 	description := topicDescription{topicSummary: topic.topicSummary}
-	if _, description.Configs, err = cl.topicConfigs(c.Context, topic.Name); err != nil {
+	configs, overrides, err := cl.topicConfigs(c.Context, topic.Name)
+	if err != nil {
 		return err
 	}
+	description.Configs, description.CommitRule = overrides, configs[commitRule]
 	ranges := cl.describeRanges(c, topic.online())
 	for _, state := range topic.partitions {
 		partition := partitionDescription{partitionState: state}
@@ -82,6 +86,8 @@ type topicDescription struct {
 	topicSummary
 	Configs    map[string]string      `json:"configs"`
 	Partitions []partitionDescription `json:"partitions"`
+	// CommitRule is the topic's own or the one that it inherits. Another kind of broker has none.
+	CommitRule string `json:"commit_rule,omitempty"`
 }
 
 type partitionDescription struct {
@@ -93,6 +99,11 @@ type partitionDescription struct {
 func (d topicDescription) describe(p *page) {
 	p.row("Topic", d.Name)
 	p.row("Id", d.ID)
+	if _, own := d.Configs[commitRule]; own {
+		p.row("Commit rule", d.CommitRule)
+	} else if d.CommitRule != "" {
+		p.row("Commit rule", d.CommitRule+" (the cluster's default)")
+	}
 	label := "Configs"
 	for _, name := range slices.Sorted(maps.Keys(d.Configs)) {
 		p.row(label, name+"="+d.Configs[name])

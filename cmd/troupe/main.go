@@ -89,7 +89,7 @@ func newApp() *cli.App {
 		Usage:     "a message broker that speaks the Kafka protocol",
 		UsageText: "troupe COMMAND [flags]\ntroupe --version",
 		Commands: []*cli.Command{
-			devCommand(), serveCommand(), demoCommand(), traceCommand(),
+			devCommand(), serveCommand(), demoCommand(), traceCommand(), whyCommand(),
 			topicCommand(), produceCommand(), consumeCommand(), groupCommand(), transactionCommand(), clusterCommand(),
 			faultCommand(),
 		},

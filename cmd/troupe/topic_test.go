@@ -20,13 +20,14 @@ func TestATopicIsCreatedDescribedAlteredAndDeleted(t *testing.T) {
 	feed(t, "a\nb\nc\n", "produce orders --partition 1").succeeds(t)
 	require.Regexp(t, `^\{`+summary+`,"configs":\{"segment.ms":"60000"\},"partitions":\[`+
 		`\{"partition":0,"leader":\d,"leader_epoch":0,"replicas":\[\d,\d\],"isr":\[\d,\d\],"start_offset":0,"end_offset":0\},`+
-		`\{"partition":1,"leader":\d,"leader_epoch":0,"replicas":\[\d,\d\],"isr":\[\d,\d\],"start_offset":0,"end_offset":3\}\]\}\n$`,
+		`\{"partition":1,"leader":\d,"leader_epoch":0,"replicas":\[\d,\d\],"isr":\[\d,\d\],"start_offset":0,"end_offset":3\}\],"commit_rule":"isr"\}\n$`,
 		output(t, "topic describe orders --json"))
 
 	require.Equal(t, "Altered topic orders.\n", output(t, "topic alter orders --delete-config segment.ms --config min.insync.replicas=1"))
-	require.Regexp(t, `^Topic    orders
-Id       `+id+`
-Configs  min.insync.replicas=1
+	require.Regexp(t, `^Topic        orders
+Id           `+id+`
+Commit rule  isr \(the cluster's default\)
+Configs      min.insync.replicas=1
 
 PARTITION  LEADER  EPOCH  REPLICAS  ISR  START  END
 0          \d       \d      \d,\d       \d,\d  0      0

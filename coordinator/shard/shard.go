@@ -116,7 +116,9 @@ func (s *shard[R, S]) begin(replayed *replayed[R, S], took time.Duration) {
 func (s *shard[R, S]) seat(key string, machine Machine[R, S]) *seat[R, S] {
 	added := &seat[R, S]{key: key, shard: s, first: machine}
 	added.summary, added.exists = machine.Summary()
-	added.actor = s.ctx.Spawn(actors.Spec{Name: ActorName(s.Noun, key), New: func() actors.Actor { return &occupant[R, S]{seat: added} }})
+	added.actor = s.ctx.Spawn(actors.Spec{
+		Name: ActorName(s.Noun, key), Subject: Subject(s.Noun, key), New: func() actors.Actor { return &occupant[R, S]{seat: added} },
+	})
 	s.seats[key] = added
 	return added
 }

@@ -105,8 +105,8 @@ func stalled(c *catalog.Catalog, id catalog.PartitionID) bool {
 func (s *supervisor[R, S]) spawn(term term) {
 	runtime := s.Runtime
 	child := s.ctx.Spawn(actors.Spec{
-		Name: fmt.Sprintf("%s shard %d", s.Noun, term.partition.Index),
-		New:  func() actors.Actor { return &shard[R, S]{Runtime: runtime, term: term} },
+		Name: fmt.Sprintf("%s shard %d", s.Noun, term.partition.Index), Subject: term.partition.Subject(),
+		New: func() actors.Actor { return &shard[R, S]{Runtime: runtime, term: term} },
 		Failed: func(cause error, inARow int) {
 			if inARow >= replica.StepDownAfter {
 				s.stepDown(term, fmt.Sprintf("its %s coordinator on %v has failed %d times in a row: %v", s.Noun, s.Broker, inARow, cause))

@@ -9,7 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/bus"
 	"github.com/troupe/troupe/coordinator/group"
 	"github.com/troupe/troupe/coordinator/shard"
@@ -32,7 +31,7 @@ func (b *Broker) openDesk() (stop func(), err error) {
 		ctx, cancel := context.WithTimeout(ctx, min(q.Patience, maxReportPatience))
 		defer cancel()
 		report := b.core.report(ctx, &q)
-		report.Started, report.Serving = started, b.Serving()
+		report.Started, report.Serving, report.ReplicasStopped = started, b.Serving(), b.replicasStopped.Load()
 		return report, nil
 	})
 }
@@ -104,10 +103,10 @@ func subjects(current *catalog.Catalog, q *inspect.Question, named map[catalog.P
 		all = append(all, broker.ID.Subject())
 	}
 	for id := range named {
-		all = append(all, id.Subject(), actors.Subject(replica.ActorName(current.Topic(id.Topic).Name, id.Index)))
+		all = append(all, id.Subject())
 	}
 	for _, id := range q.Groups {
-		all = append(all, group.Subject(id), actors.Subject(group.ActorName(id)))
+		all = append(all, group.Subject(id))
 	}
 	for _, id := range q.Transactions {
 		all = append(all, transaction.Subject(id))
@@ -130,7 +129,7 @@ func (c *Core) askReplicas(
 		if slices.Contains(partition.Replicas, c.Replicas.Node.ID()) {
 			awaited++
 			reports[id] = inspect.PartitionReport{Asked: true, Trouble: "is too busy to answer, or is stuck, as on a disk that hangs"}
-			c.Replicas.Send(&replica.Inspect{Partition: id, Reply: func(report replica.Report, err error) { answers <- answer{id, report, err} }})
+			c.Replicas.Inspect(id, func(report replica.Report, err error) { answers <- answer{id, report, err} })
 		}
 	}
 	for range awaited {

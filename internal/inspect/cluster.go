@@ -24,6 +24,8 @@ type Cluster struct {
 
 	// PartitionCounts has each topic that was asked about, and the coordinators' topics.
 	PartitionCounts map[string]int `json:"-"`
+	// Sought are the producers whose transactional ids were looked for.
+	Sought []batch.ProducerID `json:"-"`
 	// TopicNames has every topic, if one that was named does not exist.
 	TopicNames []string `json:"-"`
 }
@@ -56,10 +58,14 @@ type Broker struct {
 	// Unheard are the peers with which it is out of contact.
 	Unheard []bus.NodeID `json:"unheard,omitempty"`
 
-	Epoch   catalog.BrokerEpoch              `json:"-"`
-	Limits  Limits                           `json:"-"`
-	History map[bus.Subject]bus.Recollection `json:"-"`
-	Latest  []bus.Event                      `json:"-"`
+	// ShutDown means that it was fenced at its own request.
+	ShutDown bool `json:"-"`
+	// ReplicasStopped means that a fault has left it nothing but its vote.
+	ReplicasStopped bool                             `json:"-"`
+	Epoch           catalog.BrokerEpoch              `json:"-"`
+	Limits          Limits                           `json:"-"`
+	History         map[bus.Subject]bus.Recollection `json:"-"`
+	Latest          []bus.Event                      `json:"-"`
 	// UnheardShards gives, for a coordinator's topic, the partitions that it leads and could not report on.
 	UnheardShards map[string][]int32 `json:"-"`
 }
@@ -84,7 +90,8 @@ type Partition struct {
 	Catalog *catalog.Partition `json:"-"`
 	// Created is the catalog in which its topic first appeared.
 	Created catalog.Version `json:"-"`
-	// UncleanElection is known only for a partition that is described in full.
+	// Described means that its replicas were asked. UncleanElection is known only then.
+	Described       bool `json:"-"`
 	UncleanElection bool `json:"-"`
 }
 

@@ -69,7 +69,7 @@ func (s *survey) joinBrokers(c *Cluster, newest *Report, reports map[bus.NodeID]
 		brokers[id] = Broker{}
 	}
 	for _, known := range newest.Brokers {
-		brokers[known.ID] = Broker{Address: net.JoinHostPort(known.Host, strconv.Itoa(int(known.Port))), Fenced: known.Fenced, Epoch: known.Epoch}
+		brokers[known.ID] = Broker{Address: net.JoinHostPort(known.Host, strconv.Itoa(int(known.Port))), Fenced: known.Fenced, ShutDown: known.Stopped, Epoch: known.Epoch}
 	}
 	for _, id := range slices.Sorted(maps.Keys(brokers)) {
 		broker := brokers[id]
@@ -77,6 +77,7 @@ func (s *survey) joinBrokers(c *Cluster, newest *Report, reports map[bus.NodeID]
 		if report := reports[id]; report != nil {
 			broker.Serving, broker.DiskFull, broker.Started, broker.Unheard = report.Serving, report.DiskFull, report.Started, report.Unheard
 			broker.Actors, broker.Limits, broker.History, broker.Latest = report.Actors, report.Limits, report.History, report.Latest
+			broker.ReplicasStopped = report.ReplicasStopped
 			broker.UnheardShards = map[string][]int32{group.Topic: report.Groups.Unheard, transaction.Topic: report.Transactions.Unheard}
 		} else {
 			broker.Silence = cmp.Or(s.silences[id], "the broker that was asked first does not know its address")
@@ -107,7 +108,8 @@ func (c *Cluster) joinPartitions(newest *Report, reports map[bus.NodeID]*Report)
 			known := told.Catalog
 			p := Partition{
 				Topic: topic.Name, Index: known.ID.Index, Leader: known.Leader, LeaderEpoch: known.LeaderEpoch, MinISR: min(topic.MinISR, len(known.Replicas)),
-				HighWatermark: batch.NoOffset, LastStable: batch.NoOffset, Catalog: known, Created: topic.Created, UncleanElection: topic.UncleanElection,
+				HighWatermark: batch.NoOffset, LastStable: batch.NoOffset, Catalog: known, Created: topic.Created,
+				Described: told.Asked, UncleanElection: topic.UncleanElection,
 			}
 			for _, id := range known.Replicas {
 				own := copies[copyOf{known.ID, id}]

@@ -41,9 +41,10 @@ type Question struct {
 
 // Report is one broker's answer.
 type Report struct {
-	Started  time.Time
-	Serving  bool
-	DiskFull bool
+	Started time.Time
+	// ReplicasStopped means that a fault has left it nothing but its vote.
+	Serving, ReplicasStopped bool
+	DiskFull                 bool
 	// Unheard are the peers with which it has been out of contact for its session timeout.
 	Unheard []bus.NodeID
 	Limits  Limits

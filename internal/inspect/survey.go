@@ -91,6 +91,7 @@ func Survey(ctx context.Context, busAddress string, q Query) (*Cluster, error) {
 	}
 	for round := 1; ; round++ {
 		cluster := s.join(s.ask(ctx, question))
+		cluster.Sought = question.Producers
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}

@@ -30,6 +30,9 @@ func Unknown(noun, name string, known []string) *UnknownError {
 	distances := make(map[string]int, len(known))
 	for _, candidate := range known {
 		distances[candidate] = smetrics.WagnerFischer(clip(name), clip(candidate), 1, 1, 1)
+		if strings.Contains(clip(candidate), clip(name)) { // Part of a name is as near as a slip of one key.
+			distances[candidate] = min(distances[candidate], 1)
+		}
 	}
 	ranked := slices.Compact(slices.SortedFunc(slices.Values(known), func(a, b string) int {
 		return cmp.Or(cmp.Compare(distances[a], distances[b]), cmp.Compare(a, b))

@@ -3,6 +3,7 @@ package why
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/troupe/troupe/bus"
 	"github.com/troupe/troupe/internal/inspect"
@@ -16,7 +17,7 @@ func (e *explanation) quorum() {
 	if quorum.Controller != 0 {
 		return
 	}
-	const effect = "Until it is back, no leader is elected, no broker is fenced or let in, and no ISR or topic changes."
+	const effect = "Until the quorum is back, no leader is elected, no broker is fenced or let in, and no ISR or topic changes."
 	absent, needed := e.silentAmong(quorum.Voters), len(quorum.Voters)/2+1
 	switch short := needed - (len(quorum.Voters) - len(absent)); {
 	case !quorum.Lost:
@@ -36,14 +37,10 @@ func (e *explanation) quorum() {
 		var cuts []string
 		for _, id := range without(quorum.Voters, absent) {
 			if unheard := without(e.broker(id).Unheard, absent); len(unheard) > 0 {
-				cuts = append(cuts, fmt.Sprintf("%v is out of contact with %s", id, brokers(unheard)))
+				cuts = append(cuts, fmt.Sprintf(" %s is out of contact with %s.", capital(id.String()), brokers(unheard)))
 			}
 		}
-		detail := ""
-		if len(cuts) > 0 {
-			detail = " " + capital(series(cuts)) + "."
-		}
-		e.trouble("The metadata quorum is lost: enough voters run, but none has heard a controller for %s.%s %s", span(quorum.Silence), detail, effect)
+		e.trouble("The metadata quorum is lost: enough voters run, but none has heard a controller for %s.%s %s", span(quorum.Silence), strings.Join(cuts, ""), effect)
 		e.advise("First check the links between the brokers' bus ports, and the brokers' logs, to restore the quorum.")
 	}
 }
@@ -65,11 +62,16 @@ func (e *explanation) silentAmong(ids []bus.NodeID) []bus.NodeID {
 func (e *explanation) ailment(p *inspect.Partition, id bus.NodeID) string {
 	b, r := e.broker(id), p.Replica(id)
 	fenced := ""
-	if fences := e.recall(id.Subject(), "fence"); b.Fenced && len(fences) > 0 {
-		last := fences[len(fences)-1].Event
-		fenced = fmt.Sprintf("was fenced at %s, because %s", e.clock(last.Time), last.Cause)
-	} else if b.Fenced {
+	// Only its latest fencing will do, and another controller may have decided that.
+	switch turns := e.recall(id.Subject(), "fence", "unfence", "registration"); {
+	case !b.Fenced:
+	case len(turns) == 0 || turns[len(turns)-1].Event.Kind != "fence":
 		fenced = "is fenced"
+	case b.ShutDown:
+		fenced = "was shut down at " + e.clock(turns[len(turns)-1].Event.Time)
+	default:
+		last := turns[len(turns)-1].Event
+		fenced = fmt.Sprintf("was fenced at %s, because %s", e.clock(last.Time), last.Cause)
 	}
 	switch {
 	case b.Silence != "":
@@ -77,11 +79,14 @@ func (e *explanation) ailment(p *inspect.Partition, id bus.NodeID) string {
 			e.advise("Bring %v back.", id)
 		}
 		if fenced != "" {
-			return fenced + ", and still does not answer"
+			return fenced + ", and is not back"
 		}
 		return fmt.Sprintf("does not answer (%s)", b.Silence)
+	case b.ReplicasStopped:
+		e.advise("Restart %v.", id)
+		return "has had its replicas stopped by a fault, and only votes"
 	case !b.Serving:
-		return fmt.Sprintf("started at %s, and is not serving", e.clock(b.Started))
+		return fmt.Sprintf("started at %s, and has yet to be let in by a controller", e.clock(b.Started))
 	case fenced != "" && len(b.Unheard) > 0:
 		e.advise("Check the links between the bus port of %v and those of its peers.", id)
 		return fmt.Sprintf("%s; it runs, but is out of contact with %s", fenced, brokers(b.Unheard))

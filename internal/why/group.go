@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/coordinator/group"
 	"github.com/troupe/troupe/coordinator/group/report"
 	"github.com/troupe/troupe/internal/inspect"
@@ -32,11 +31,7 @@ func (e *explanation) group(id string) bool {
 		e.membership(g)
 		e.reading(g)
 	}
-	episodes = e.moves(home, episodes)
-	for _, kept := range e.recall(actors.Subject(group.ActorName(id)), "restart") {
-		episodes = append(episodes, plainly(kept))
-	}
-	e.retell(episodes, home, group.Subject(id), groupKinds)
+	e.retell(e.moves(home, episodes), home, group.Subject(id), groupKinds)
 	return true
 }
 

@@ -12,11 +12,14 @@ import (
 )
 
 var groupKinds = []string{
-	"rebalance", "member-dropped", "member-left", "static-rejoin", "group-stable", "group-empty", "group-deleted", "offsets-deleted", "limit",
+	"rebalance", "member-dropped", "member-left", "static-rejoin", "group-stable", "group-empty", "group-deleted", "offsets-deleted", "limit", "restart",
 }
 
 // javaPollTimeout is in the reason with which the Java consumer leaves when it has not been polled.
 const javaPollTimeout = "poll timeout has expired"
+
+// routineReasons are those of every first join, by franz-go and by Java.
+var routineReasons = []string{"beginning to manage the group lifecycle", "need to re-join with the given member-id"}
 
 // groupEpisodes has one for each thing that a member did. The end of a rebalance is told with the last of them.
 func (e *explanation) groupEpisodes(id string) (episodes []episode) {
@@ -65,11 +68,13 @@ func (e *explanation) groupEpisodes(id string) (episodes []episode) {
 func describeChange(change report.Change, cause string, cameBack bool) (text, advice string) {
 	m := change.Member
 	name, saying := who(m), ""
-	if change.Reason != "" {
+	if change.Reason != "" && !slices.ContainsFunc(routineReasons, func(routine string) bool { return strings.HasPrefix(change.Reason, routine) }) {
 		saying = ", saying " + fmt.Sprintf("%q", change.Reason)
 	}
 	poll := fmt.Sprintf("max.poll.interval.ms (%s)", setting(m.RebalanceTimeout))
-	pollSooner := fmt.Sprintf("Have client %s spend less time between polls, as with a lower max.poll.records, or raise its %s. In franz-go that is RebalanceTimeout.", quote(m.Client.ID), poll)
+	pollSooner := fmt.Sprintf("Have client %s spend less time between polls, as with a lower max.poll.records, or raise its %s.", quote(m.Client.ID), poll)
+	// franz-go never leaves for a late poll, so it is among those that the coordinator drops.
+	answerSooner := pollSooner + " In franz-go that is RebalanceTimeout."
 	switch change.Trigger {
 	case report.Joined:
 		return name + " joined" + saying + ".", ""
@@ -106,11 +111,11 @@ func describeChange(change report.Change, cause string, cameBack bool) (text, ad
 		}
 		return text, fmt.Sprintf("See whether client %s crashed, was paused, as by garbage collection, or lost its network. If such pauses are normal, raise %s.", quote(m.Client.ID), session)
 	case report.MissedJoin:
-		return fmt.Sprintf("%s was dropped, because it did not join the rebalance within %s, though its session was alive.", name, poll), pollSooner
+		return fmt.Sprintf("%s was dropped, because it did not join the rebalance within %s, though its session was alive.", name, poll), answerSooner
 	case report.MissedSync:
-		return fmt.Sprintf("%s was dropped, because it joined the rebalance but did not ask for its assignment within %s.", name, poll), pollSooner
+		return fmt.Sprintf("%s was dropped, because it joined the rebalance but did not ask for its assignment within %s.", name, poll), answerSooner
 	case report.MissedRevocation:
-		return fmt.Sprintf("%s was dropped, because it did not give up its partitions within %s, though its session was alive.", name, poll), pollSooner
+		return fmt.Sprintf("%s was dropped, because it did not give up its partitions within %s, though its session was alive.", name, poll), answerSooner
 	case report.MissedFirstRebalance:
 		return name + " was dropped, because the rebalance that it had joined did not end in time. Its client joins again by itself.", ""
 	}
@@ -123,7 +128,7 @@ func describeLeaving(change report.Change, poll, pollSooner string, cameBack boo
 	name := who(change.Member)
 	switch {
 	case strings.Contains(change.Reason, javaPollTimeout):
-		return fmt.Sprintf("%s left, because it did not poll within %s. It said %q.", name, poll, change.Reason), pollSooner
+		return fmt.Sprintf("%s left, saying that it had not been polled within %s.", name, poll), pollSooner
 	case change.Reason != "":
 		return fmt.Sprintf("%s left, saying %q.", name, change.Reason), ""
 	}

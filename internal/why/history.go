@@ -37,7 +37,14 @@ type episode struct {
 
 // plainly tells a decision in its own words.
 func plainly(kept bus.Kept) episode {
-	return episode{at: kept.Event.Time, text: fmt.Sprintf("on %v: %s (%s).", kept.Event.Broker, kept.Event.Detail, kept.Event.Cause)}
+	event, format := kept.Event, "on %[1]v, %[2]s (%[3]s)."
+	switch event.Kind {
+	case "truncation", "reset", "repair":
+		format = "%[1]v %[2]s, because %[3]s."
+	case "disk-failure", "disk-recovery", "commit-rule":
+		format = "%[2]s (%[3]s)."
+	}
+	return episode{at: event.Time, text: fmt.Sprintf(format, event.Broker, event.Detail, event.Cause)}
 }
 
 // retell tells the latest episodes, and owns up to whatever may be missing among them.
@@ -68,7 +75,7 @@ func (e *explanation) retell(episodes []episode, p *inspect.Partition, subject b
 			silent = append(silent, b.ID)
 			continue
 		}
-		if restarted := !b.Serving || catalog.Version(b.Epoch) > p.Created; restarted && b.Started.After(since) {
+		if restarted := (!b.Serving && !b.ReplicasStopped) || catalog.Version(b.Epoch) > p.Created; restarted && b.Started.After(since) {
 			e.admit("History from %v goes back only to %s, when it started.", b.ID, e.clock(b.Started))
 		}
 		var forgotten time.Time

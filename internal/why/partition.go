@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/bus"
 	"github.com/troupe/troupe/internal/inspect"
 	"github.com/troupe/troupe/partitions/batch"
@@ -24,28 +23,28 @@ func (e *explanation) partition(name inspect.PartitionName) bool {
 			e.say("Partition %v takes writes: %v leads it, %s %s in sync, and the high watermark is %d.",
 				name, p.Leader, brokers(p.Catalog.ISR), choose(len(p.Catalog.ISR), "is", "are"), p.HighWatermark)
 			e.outOfSync(p)
+		} else if !leader.CutOff && leader.NoRoomOn == 0 && len(p.Catalog.ISR) < p.MinISR {
+			e.say("Writes with acks=1 are stored, but the high watermark stays at %d, so nobody reads them yet.", p.HighWatermark)
 		}
 		e.heldReaders(p)
 	}
 	if e.Healthy {
 		e.say("All is well.")
 	}
-	episodes := e.partitionEpisodes(p)
-	for _, kept := range e.recall(actors.Subject(replica.ActorName(p.Topic, p.Index)), "restart") {
-		episodes = append(episodes, plainly(kept))
-	}
-	e.retell(episodes, p, p.Catalog.ID.Subject(), partitionKinds)
+	e.retell(e.partitionEpisodes(p), p, p.Catalog.ID.Subject(), partitionKinds)
 	return true
 }
 
 // hindrance says what keeps a partition from committing records, and reports whether anything does.
 func (e *explanation) hindrance(p *inspect.Partition) bool {
 	name, leader := p.Name(), p.LeaderReport()
+	if !p.Described {
+		return false
+	}
 	if p.Leader == catalog.NoBroker {
 		e.offline(p)
 		return true
 	}
-	// A broker that is merely fenced would not be the leader.
 	if ailment := e.ailment(p, p.Leader); ailment != "" {
 		e.trouble("Partition %v serves nobody: its leader, %v, %s.%s", name, p.Leader, ailment, e.succession(p))
 		return true
@@ -68,9 +67,8 @@ func (e *explanation) hindrance(p *inspect.Partition) bool {
 	case leader.NoRoomOn != 0:
 		e.trouble("Partition %v refuses producers: %v %s, and too few replicas have room to do without it.", name, leader.NoRoomOn, e.fullDisk(leader.NoRoomOn))
 	case len(p.Catalog.ISR) < p.MinISR:
-		e.trouble("Partition %v refuses writes with acks=all: only %s %s in sync, and min.insync.replicas is %d. "+
-			"Other writes are stored, but the high watermark stays at %d, so nobody reads them yet.",
-			name, brokers(p.Catalog.ISR), choose(len(p.Catalog.ISR), "is", "are"), p.MinISR, p.HighWatermark)
+		e.trouble("Partition %v refuses writes with acks=all: only %s %s in sync, and min.insync.replicas is %d.",
+			name, brokers(p.Catalog.ISR), choose(len(p.Catalog.ISR), "is", "are"), p.MinISR)
 		e.outOfSync(p)
 		e.advise("Writes to %v resume once %s caught up. A lower min.insync.replicas would let them in now, with fewer copies.",
 			name, choose(p.MinISR-len(p.Catalog.ISR), "one more replica has", fmt.Sprintf("%d more replicas have", p.MinISR-len(p.Catalog.ISR))))
@@ -166,6 +164,8 @@ func (e *explanation) followerTrouble(p *inspect.Partition, follower replica.Fol
 		return "runs, but is out of contact with the leader"
 	case e.broker(follower.ID).DiskFull:
 		return e.fullDisk(follower.ID)
+	case follower.Lag < noticeable && e.age(e.broker(follower.ID).Started) < patience:
+		return "has only just started"
 	case behind > 0:
 		e.advise("If %v does not catch up, check its disk, its load and its link from %v.", follower.ID, p.Leader)
 		return fmt.Sprintf("runs, and its log is %s behind the leader's", counted(behind, "record"))
@@ -194,13 +194,13 @@ func (e *explanation) heldWatermark(p *inspect.Partition) (held bool) {
 			confirmed = "has confirmed nothing to this leader"
 		}
 		e.trouble("%v holds back the high watermark of %v at %d, and has been behind for %s: it %s, and the leader's ends at %d. "+
-			"Writes with acks=all wait for it, and readers cannot see the last %s.",
+			"Writes with acks=all wait for it, and readers cannot yet see %s.",
 			follower.ID, p.Name(), watermark, span(follower.Lag), confirmed, end, counted(end-watermark, "record"))
 		e.say("%v %s.", follower.ID, e.followerTrouble(p, follower))
 		if limit := e.broker(p.Leader).Limits.ReplicaLagTime; e.cluster.Quorum.Lost {
 			e.say("It cannot be taken out of the ISR without the quorum.")
 		} else {
-			e.say("It leaves the ISR once it has been behind for replica.lag.time.max.ms (%s).", setting(limit))
+			e.say("It is taken out of the ISR once it has been behind for replica.lag.time.max.ms (%s).", setting(limit))
 		}
 	}
 	if held && p.Catalog.Quorum == 0 && p.MinISR > 1 && p.MinISR < len(p.Replicas) {

@@ -11,7 +11,7 @@ import (
 
 // partitionKinds leaves out what happens to a partition that is well, such as retention.
 var partitionKinds = []string{
-	"election", "offline", "isr", "commit-rule", "truncation", "reset", "damage", "data-loss", "repair", "disk-failure", "disk-recovery",
+	"election", "offline", "isr", "commit-rule", "truncation", "reset", "damage", "data-loss", "repair", "disk-failure", "disk-recovery", "restart",
 }
 
 func (e *explanation) partitionEpisodes(p *inspect.Partition) (episodes []episode) {
@@ -42,7 +42,7 @@ func describeRevision(facts controller.Revised, cause string) string {
 	case now.LeaderEpoch != was.LeaderEpoch:
 		events = append(events, fmt.Sprintf("%v began a new leader epoch", now.Leader))
 	}
-	if left := without(was.ISR, now.ISR); len(left) > 0 && now.Leader != catalog.NoBroker {
+	if left := without(without(was.ISR, now.ISR), []bus.NodeID{was.Leader}); len(left) > 0 && now.Leader != catalog.NoBroker {
 		events = append(events, brokers(left)+" left the ISR")
 	}
 	if entered := without(now.ISR, was.ISR); len(entered) > 0 && was.Leader != catalog.NoBroker {

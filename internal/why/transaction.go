@@ -12,11 +12,10 @@ import (
 	"github.com/troupe/troupe/coordinator/transaction"
 	"github.com/troupe/troupe/internal/inspect"
 	"github.com/troupe/troupe/partitions/batch"
-	"github.com/troupe/troupe/partitions/catalog"
 	"github.com/troupe/troupe/partitions/log"
 )
 
-var transactionKinds = []string{"transaction-aborted", "producer-fenced", "refused-producer", "transactional-id-expired", "limit"}
+var transactionKinds = []string{"transaction-aborted", "producer-fenced", "refused-producer", "transactional-id-expired", "limit", "restart"}
 
 // transaction reports false if there is no such transactional id, and no memory of one.
 func (e *explanation) transaction(id string) bool {
@@ -79,7 +78,7 @@ func (e *explanation) stuckMarkers(t *inspect.Transaction) {
 		return // No marker leaves before the outcome is stored.
 	}
 	for _, name := range t.Partitions[:min(len(t.Partitions), listed)] {
-		if p := e.cluster.Partition(name); p != nil && !e.hindrance(p) && p.Leader != catalog.NoBroker {
+		if p := e.cluster.Partition(name); p != nil && p.Described && !e.hindrance(p) {
 			e.say("Partition %v is well, so the marker or its answer is lost between the coordinator, %v, and the leader, %v. It is sent again every second.", name, t.Coordinator, p.Leader)
 			e.advise("Check the bus between %v and %v; `troupe trace --transaction %s` shows the markers.", t.Coordinator, p.Leader, argument(t.ID, "ID"))
 		}
@@ -89,34 +88,31 @@ func (e *explanation) stuckMarkers(t *inspect.Transaction) {
 // holdings says whose reading a transaction holds back.
 func (e *explanation) holdings(t *inspect.Transaction) {
 	var held []string
+	unseen := 0
 	for _, name := range t.Partitions {
 		p := e.cluster.Partition(name)
 		if name.Topic == group.Topic {
-			e.say("It also holds a group's offsets, which that group's new members must wait for.")
+			e.say("The transaction holds offsets of a group, whose new members must wait for it.")
 			continue
 		}
 		if p == nil || p.LeaderReport() == nil {
+			unseen++
 			continue
 		}
 		open := p.LeaderReport().Open
-		if at := slices.IndexFunc(open, func(s log.ProducerState) bool { return s.ID == t.ProducerID }); at >= 0 && open[at].TransactionStart < p.HighWatermark {
-			text := fmt.Sprintf("%v at offset %d (%s wait)", name, open[at].TransactionStart, counted(p.HighWatermark-open[at].TransactionStart, "record"))
-			if at > 0 {
-				text = fmt.Sprintf("%v at offset %d (behind an older transaction)", name, open[at].TransactionStart)
-			} else if p.HighWatermark-open[at].TransactionStart == 1 {
-				text = fmt.Sprintf("%v at offset %d (1 record waits)", name, open[at].TransactionStart)
-			}
-			held = append(held, text)
+		switch at := slices.IndexFunc(open, func(s log.ProducerState) bool { return s.ID == t.ProducerID }); {
+		case at < 0 || open[at].TransactionStart >= p.HighWatermark:
+		case at > 0:
+			held = append(held, fmt.Sprintf("%v at offset %d (behind an older transaction)", name, open[at].TransactionStart))
+		default:
+			held = append(held, fmt.Sprintf("%v at offset %d (by %s)", name, open[at].TransactionStart, counted(p.HighWatermark-open[at].TransactionStart, "record")))
 		}
 	}
 	if len(held) > 0 {
-		e.say("It holds back read_committed readers of %s.", some(held, func(text string) string { return text }))
+		e.say("The transaction holds back read_committed readers of %s.", some(held, func(text string) string { return text }))
 		e.adviseEnding(t)
 	}
-	if unseen := len(t.Partitions) - len(slices.DeleteFunc(slices.Clone(t.Partitions), func(name inspect.PartitionName) bool {
-		p := e.cluster.Partition(name)
-		return p == nil || p.LeaderReport() == nil
-	})); unseen > 0 {
+	if unseen > 0 {
 		e.admit("Of its %s, %d %s not looked at or gave no answer.", counted(len(t.Partitions), "partition"), unseen, choose(unseen, "was", "were"))
 	}
 }
@@ -154,6 +150,8 @@ func (e *explanation) heldReaders(p *inspect.Partition) {
 		e.adviseEnding(t)
 	case t != nil && e.age(t.Updated) < patience:
 		// It has ended between the two answers.
+	case !slices.Contains(e.cluster.Sought, oldest.ID):
+		e.say("A transaction of producer %d %s.", oldest.ID, effect) // It began while the brokers were being asked.
 	case !e.everyTransactionHeard():
 		e.trouble("A transaction of producer %d %s.", oldest.ID, effect)
 		e.admit("The transactional id of producer %d is not known, since some transaction coordinators do not answer.", oldest.ID)

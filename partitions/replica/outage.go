@@ -123,8 +123,8 @@ func (a *replicaActor) refuse(message any) {
 		request.Reply.fail(err)
 	case *DeleteRecords:
 		request.Reply.fail(err)
-	case *Inspect:
-		request.Reply.send(Report{DiskFailure: a.outage.cause.Error()}, nil)
+	case *inspection:
+		request.reply.send(Report{DiskFailure: a.outage.cause.Error()}, nil)
 	case actors.Request:
 		request.Refuse()
 	}

@@ -9,8 +9,11 @@ import (
 	"github.com/troupe/troupe/partitions/log"
 )
 
-// maxReportedTransactions bounds a report. The oldest are those that hold readers back.
-const maxReportedTransactions = 32
+const (
+	// maxReportedTransactions bounds a report. The oldest are those that hold readers back.
+	maxReportedTransactions = 32
+	maxInspections          = 64
+)
 
 // Extent is where a replica's log stands.
 type Extent struct {
@@ -25,9 +28,7 @@ func (r *Replica) extent() Extent {
 // Extent returns what a replica's last event left, and so does not wake it. It
 // reports false if the broker has no open log of the partition.
 func (s *Service) Extent(id catalog.PartitionID) (Extent, bool) {
-	s.mu.RLock()
-	slot := s.slots[id]
-	s.mu.RUnlock()
+	slot := s.slot(id)
 	if slot == nil {
 		return Extent{}, false
 	}
@@ -72,16 +73,32 @@ type FollowerReport struct {
 	Silent bool
 }
 
-// Inspect asks any replica for its Report.
-type Inspect struct {
-	Partition catalog.PartitionID
-	Reply     Reply[Report]
+// Inspect asks any replica for its Report. One that is stuck never replies, and is not
+// sent more than a few such requests.
+func (s *Service) Inspect(id catalog.PartitionID, reply Reply[Report]) {
+	slot := s.slot(id)
+	switch {
+	case slot == nil:
+		reply.fail(errUnavailable)
+	case slot.inspections.Add(1) > maxInspections:
+		slot.inspections.Add(-1)
+	default:
+		slot.actor.Load().Send(&inspection{partition: id, reply: func(report Report, err error) {
+			slot.inspections.Add(-1)
+			reply(report, err)
+		}})
+	}
 }
 
-func (r *Inspect) target() catalog.PartitionID { return r.Partition }
+type inspection struct {
+	partition catalog.PartitionID
+	reply     Reply[Report]
+}
+
+func (r *inspection) target() catalog.PartitionID { return r.partition }
 
 // Refuse implements actors.Request.
-func (r *Inspect) Refuse() { r.Reply.fail(errUnavailable) }
+func (r *inspection) Refuse() { r.reply.fail(errUnavailable) }
 
 func (r *Replica) report(now time.Time) Report {
 	report := Report{Extent: r.extent(), Suspect: r.log.Suspect(), Petition: r.petition}

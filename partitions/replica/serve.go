@@ -50,8 +50,8 @@ func (r *Replica) Serve(request Request, now time.Time) error {
 		}
 	case *DescribeProducers:
 		request.Reply.send(r.log.Producers(now), nil)
-	case *Inspect:
-		request.Reply.send(r.report(now), nil)
+	case *inspection:
+		request.reply.send(r.report(now), nil)
 	case *DeleteRecords:
 		if serving(r, batch.NoLeaderEpoch, &request.Reply) {
 			return r.leader.deleteRecords(request, now)

@@ -77,6 +77,8 @@ type slot struct {
 	unsynced atomic.Bool
 	// These are set while the mailbox holds a sweep's message.
 	expireQueued, reviewQueued, scrubQueued atomic.Bool
+	// inspections counts those in the mailbox.
+	inspections atomic.Int32
 	// opened is the actor's own: the folder has been there in this run.
 	opened bool
 	// suspect is the actor's too: the log was marked when last closed. A disk that
@@ -158,10 +160,14 @@ func (s *Service) StepDown(partition *catalog.Partition, why string) {
 	s.Controller.Petition(newPetition(StepDown, s.self, partition, why), func(catalog.Version) {})
 }
 
-func (s *Service) deliver(id catalog.PartitionID, request actors.Request) {
+func (s *Service) slot(id catalog.PartitionID) *slot {
 	s.mu.RLock()
-	slot := s.slots[id]
-	s.mu.RUnlock()
+	defer s.mu.RUnlock()
+	return s.slots[id]
+}
+
+func (s *Service) deliver(id catalog.PartitionID, request actors.Request) {
+	slot := s.slot(id)
 	if slot == nil {
 		request.Refuse()
 		return

@@ -159,8 +159,8 @@ func ActorName(topic string, index int32) string { return fmt.Sprintf("replica %
 func (s *supervisor) spawn(slot *slot) {
 	service, view := s.Service, slot.view.Load()
 	slot.actor.Store(s.ctx.Spawn(actors.Spec{
-		Name: ActorName(view.Topic, view.Partition.ID.Index),
-		New:  func() actors.Actor { return &replicaActor{service: service, slot: slot} },
+		Name: ActorName(view.Topic, view.Partition.ID.Index), Subject: slot.id.Subject(),
+		New: func() actors.Actor { return &replicaActor{service: service, slot: slot} },
 		Failed: func(cause error, inARow int) {
 			// It may not even get as far as starting, so we petition for it.
 			if inARow >= StepDownAfter {

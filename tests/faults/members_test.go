@@ -143,11 +143,13 @@ type member struct {
 	epoch int32
 	// session is zero under the consumer protocol, where the broker sets it.
 	session time.Duration
+	// maxPoll is its rebalance timeout, or zero for a long one.
+	maxPoll time.Duration
 }
 
 func (l *line) join(m *member) error {
 	request := &kmsg.JoinGroupRequest{
-		Group: m.group, MemberID: m.id, SessionTimeoutMillis: int32(m.session.Milliseconds()), RebalanceTimeoutMillis: int32(2 * patience.Milliseconds()),
+		Group: m.group, MemberID: m.id, SessionTimeoutMillis: int32(m.session.Milliseconds()), RebalanceTimeoutMillis: int32(cmp.Or(m.maxPoll, 2*patience).Milliseconds()),
 		ProtocolType: "consumer", Protocols: []kmsg.JoinGroupRequestProtocol{{Name: "range", Metadata: (&kmsg.ConsumerMemberMetadata{Topics: []string{"t"}}).AppendTo(nil)}},
 	}
 	response, err := call(l, request, func(r *kmsg.JoinGroupResponse) int16 { return r.ErrorCode })

@@ -56,6 +56,9 @@ func newRig(t *testing.T, brokers int, settings ...string) *rig {
 	}
 	t.Cleanup(func() {
 		cancel()
+		if r.logged(`cause=""`) {
+			t.Error("a decision was logged without its cause")
+		}
 		if t.Failed() {
 			t.Log("the brokers' log:\n" + r.log.String())
 		}

@@ -58,7 +58,7 @@ func (f *file) WriteAt(p []byte, offset int64) (int, error) {
 	} else if err != nil {
 		p = p[:len(p)/2]
 	}
-	if excess := offset + int64(len(p)-len(f.node.data)) - f.memory.free(); excess > 0 {
+	if excess := max(offset+int64(len(p)-len(f.node.data)), 0) - f.memory.free(); excess > 0 {
 		p, err = p[:max(int64(len(p))-excess, 0)], pathError(Write, f.path, syscall.ENOSPC)
 	}
 	if len(p) > 0 {

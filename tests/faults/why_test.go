@@ -1,0 +1,158 @@
+package faults_test
+
+import (
+	"context"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/troupe/troupe/internal/why"
+	"github.com/troupe/troupe/partitions/disk/disktest"
+)
+
+// question is why.Group, why.Transaction or firstPartition.
+type question func(ctx context.Context, bus, name string) (why.Answer, error)
+
+func firstPartition(ctx context.Context, bus, topic string) (why.Answer, error) {
+	return why.Partition(ctx, bus, topic, 0)
+}
+
+// explained asks until the answer has these phrases, in this order. In a phrase, "…" stands
+// for any text within a sentence. The answer's parts follow HISTORY, GAPS and ADVICE.
+func (r *rig) explained(ask question, name string, phrases ...string) why.Answer {
+	r.t.Helper()
+	var parts []string
+	for _, phrase := range phrases {
+		parts = append(parts, strings.ReplaceAll(regexp.QuoteMeta(phrase), "…", ".*"))
+	}
+	wanted := regexp.MustCompile(strings.Join(parts, `(?s:.*)`))
+	for deadline := time.Now().Add(patience); ; time.Sleep(40 * time.Millisecond) {
+		a, err := ask(r.ctx, r.options[r.ids()[0]].Bus, name)
+		text := strings.Join(slices.Concat(a.Findings, []string{"HISTORY"}, a.History, []string{"GAPS"}, a.Gaps, []string{"ADVICE"}, a.Advice), "\n")
+		if err == nil && wanted.MatchString(text) {
+			r.t.Log("\n" + text)
+			return a
+		}
+		require.False(r.t, time.Now().After(deadline), "no answer had %q; the last was (error: %v)\n%s", phrases, err, text)
+	}
+}
+
+func TestWhyTellsWhoHoldsBackTheWatermarkAndWhyTheISRChanged(t *testing.T) {
+	r := startRig(t, 3, "replica.lag.time.max.ms=3600000")
+	r.create("t", all)
+	r.write("t", "r0")
+	require.True(t, r.explained(firstPartition, "t", "t/0 takes writes: broker 1 leads it, brokers 1, 2 and 3 are in sync, and the high watermark is 1.", "All is well.").Healthy)
+
+	r.drop(1, "push", 3)
+	_, err := r.produce(1, "t", kgo.LeaderAck(), values("r1", "r2"))
+	require.NoError(t, err)
+	held := r.explained(firstPartition, "t", "Broker 3 holds back the high watermark of t/0 at 1, and has been behind for … cannot yet see 2 records.",
+		"Broker 3 runs, and its log is 2 records behind", "replica.lag.time.max.ms (1h)", "ADVICE", "its link from broker 1", "troupe.commit.rule=quorum")
+	require.False(t, held.Healthy)
+	require.NotContains(t, strings.Join(held.Findings, ""), "Broker 2")
+
+	r.heal(1)
+	r.awaitStored(3, "t", "r2")
+	r.drop(2, "ack", 1)
+	_, err = r.produce(1, "t", kgo.LeaderAck(), values("r3"))
+	require.NoError(t, err)
+	r.explained(firstPartition, "t", "Broker 2 holds back the high watermark", "Broker 2 has every record, but its acks do not reach the leader.")
+	r.heal(2)
+
+	// The controller survives, and with it the history.
+	gone := others(all, r.controller())[0]
+	r.create("u", append([]id{gone}, others(all, gone)...), "min.insync.replicas=3")
+	r.stop(gone)
+	r.explained(firstPartition, "u", "u/0 refuses writes with acks=all: only brokers … are in sync, and min.insync.replicas is 3.",
+		"is out of sync: it was shut down at …, and is not back.",
+		"HISTORY", "took over from "+gone.String()+" as leader, because … shutting down.",
+		"GAPS", "History from "+gone.String()+" is missing", "ADVICE", "Bring "+gone.String()+" back.")
+	r.start(gone)
+	r.explained(firstPartition, "u", "All is well.", "HISTORY", gone.String()+" entered the ISR, because … caught up", "GAPS", "History from "+gone.String()+" goes back only to")
+
+	r.crash(gone, "replica u/0")
+	r.explained(firstPartition, "u", "HISTORY", "on "+gone.String()+", replica u/0 restarts … (panic: crash requested).")
+
+	_, err = kadm.NewClient(r.client()).DeleteTopic(r.ctx, "u")
+	require.NoError(t, err)
+	r.create("u", all)
+	r.explained(firstPartition, "u", "All is well.\nHISTORY\nGAPS\nADVICE")
+}
+
+func TestWhyTellsWhomAnOfflinePartitionAwaitsAndOfAnUncleanElection(t *testing.T) {
+	r := startRig(t, 3, "replica.lag.time.max.ms=300")
+	pair := others(all, r.controller())
+	leader, follower := pair[0].String(), pair[1].String()
+	r.create("t", pair, "min.insync.replicas=1")
+	r.create("q", pair, "min.insync.replicas=1", "troupe.commit.rule=quorum")
+	r.write("t", "r0")
+	r.awaitStored(pair[1], "t", "r0")
+	r.drop(pair[0], "push", pair[1])
+	r.write("t", "r1")
+	r.explained(firstPartition, "t", "t/0 takes writes", "is out of sync: it runs, and its log is 1 record behind",
+		"HISTORY", follower+" left the ISR, because … replica.lag.time.max.ms (300ms).")
+
+	r.kill(pair[0])
+	r.explained(firstPartition, "t", "t/0 has been offline since", "It waits for "+leader+", which alone is known to have every committed record.",
+		"HISTORY", "it lost its leader, "+leader+", and went offline, because "+leader+" was fenced",
+		"ADVICE", "Bring "+leader+" back.", "unclean.leader.election.enable=true` … from offset 1 on would be lost.")
+	r.explained(firstPartition, "q", "q/0 has been offline", "an election needs 2 of its 2 replicas to run and to be trusted, and it has 1. It waits for "+leader)
+
+	r.alter("t", "unclean.leader.election.enable", "true")
+	r.awaitLeader("t", pair[1])
+	r.start(pair[0])
+	r.explained(firstPartition, "t", "HISTORY", follower+" won an unclean election, because … from offset 1 on", leader+" dropped offsets [1,2), because")
+}
+
+func TestWhyTellsOfFailedAndFullDisks(t *testing.T) {
+	r, disks := startOnVolumes(t, 1)
+	r.create("t", []id{1})
+	r.create("u", []id{1})
+	disks.fail(1, disktest.Write, "t-0.", syscall.EIO)
+	_, err := r.produce(1, "t", kgo.AllISRAcks(), values("r0"))
+	require.Error(t, err)
+	r.explained(firstPartition, "t", "t/0 serves nobody: its leader, broker 1, has stopped its replica, because its disk failed (…input/output error",
+		"HISTORY", "the replica on broker 1 has stopped", "ADVICE", "Repair or replace the disk of broker 1.")
+
+	disks.leave(0, 1)
+	r.explained(firstPartition, "u", "u/0 refuses producers: broker 1 has less free disk space than troupe.disk.reserve.bytes (262144)", "ADVICE", "Free some space")
+}
+
+func TestWhyDoesNotHangOnAStuckReplica(t *testing.T) {
+	r, d := startOnHungDisk(t, "t", ".log")
+	r.create("t", []id{1})
+	r.send(r.client(), "t", "r0")
+	<-d.hung
+	r.explained(firstPartition, "t", "t/0 serves nobody: its leader, broker 1, runs, but its replica is too busy to answer, or is stuck")
+	d.mend()
+}
+
+func TestWhyNamesALostQuorumFirst(t *testing.T) {
+	r := startRig(t, 3, "broker.session.timeout.ms=1000")
+	r.create("t", all)
+	r.kill(2, 3)
+	const lost = "The metadata quorum is lost: it needs 2 of its 3 voters, and brokers 2 and 3 do not answer."
+	answer := r.explained(firstPartition, "t", lost, "t/0 refuses reads and writes: its leader, broker 1, hears neither a controller nor",
+		"Broker 2 does not answer (nothing listens at", "ADVICE", "First bring back at least 1 of brokers 2 and 3")
+	require.Contains(t, answer.Findings[0], lost)
+
+	r.kill(1)
+	r.launch(1)
+	r.explained(firstPartition, "t", lost, "its leader, broker 1, started at …, and has yet to be let in by a controller. No other can be elected without the quorum.")
+}
+
+func TestWhyTellsOfAQuorumLostToCutLinks(t *testing.T) {
+	r := startRig(t, 3, "broker.session.timeout.ms=1000")
+	r.create("t", all)
+	r.cut(1, 2, 3)
+	r.cut(2, 3)
+	r.explained(firstPartition, "t", "The metadata quorum is lost: enough voters run, but none has heard a controller for … Broker 1 is out of contact with brokers 2 and 3",
+		"ADVICE", "check the links")
+}

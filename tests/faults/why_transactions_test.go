@@ -1,0 +1,73 @@
+package faults_test
+
+import (
+	"os"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kadm"
+
+	"github.com/troupe/troupe/coordinator/transaction"
+	"github.com/troupe/troupe/internal/why"
+)
+
+func TestWhyTellsWhomATransactionHoldsBackAndWhyItEnded(t *testing.T) {
+	r, both := startTransactors(t, all, all, []id{2, 3, 1})
+	x := both[1]
+	x.open("a", 1)
+	r.write(x.name, "b", "c")
+	const open = `Transaction "version-2" has been open for … Its transaction.timeout.ms is 1m30s, so it is aborted at`
+	const abort = "`troupe transaction abort version-2`"
+	require.False(t, r.explained(why.Transaction, x.name, open, "holds offsets of a group", "readers of version-2/0 at offset 0 (by 3 records).", "ADVICE", abort).Healthy)
+	r.explained(firstPartition, x.name, `Transaction "version-2" holds back read_committed readers of version-2/0 at offset 0, 3 records short`, open, "ADVICE", abort)
+	r.explained(why.Group, x.name, `Transaction "version-2" holds offsets of this group.`, open)
+	var start kadm.Offsets
+	start.AddOffset(x.name, 0, 0, -1)
+	require.NoError(t, kadm.NewClient(r.client()).CommitAllOffsets(r.ctx, "reader", start))
+	r.explained(why.Group, "reader", `Transaction "version-2" holds back read_committed readers of version-2/0`)
+
+	r.drop(1, "markers", 2)
+	x.must(x.ending(toCommit))
+	r.explained(why.Transaction, x.name, "was committed at …, but after … still lacks its marker in version-2/0.",
+		"the marker or its answer is lost between the coordinator, broker 1, and the leader, broker 2.")
+	r.heal(1)
+	require.True(t, r.explained(why.Transaction, x.name, "has no open transaction. Its last began at …, and was committed at").Healthy)
+
+	x.producer.Sequence = 0
+	x.open("d", 2)
+	x.must(x.ending(toAbort))
+	x.producer.Sequence = 0
+	x.open("e", 3)
+	zombie := x.ending(toCommit)
+	x.timeout = 100 * time.Millisecond
+	x.claim()
+	require.Error(t, x.persist(zombie))
+	x.claim()
+	x.write("f")
+	r.explained(why.Transaction, x.name, "was aborted at", "HISTORY", "its producer aborted a transaction after … The protocol lets it give no reason.",
+		`a new producer (client "kgo" at 127.0.0.1) claimed the id. That aborted a transaction`, "a request from a producer that had been fenced was refused.",
+		"claimed the id, which fenced the one before.", "the coordinator aborted a transaction and fenced its producer, because … transaction.timeout.ms (100ms).",
+		"ADVICE", "its own transactional.id", "End each transaction within transaction.timeout.ms (100ms)")
+}
+
+func TestWhyTellsOfAMarkerThatAShortISRRefusesAndOfAHangingTransaction(t *testing.T) {
+	r, both := startTransactors(t, []id{1}, all, []id{2, 3, 1})
+	x, hanging := both[1], both[0]
+	hanging.open("a", 1)
+	x.open("a", 1)
+	r.alter(x.name, "min.insync.replicas", "3")
+	r.stop(3)
+	r.awaitISR(x.name, 1, 2)
+	x.must(x.ending(toAbort))
+	r.explained(why.Transaction, x.name, "still lacks its marker in version-2/0.", "version-2/0 refuses writes … min.insync.replicas is 3.", "ADVICE", "Bring broker 3 back.")
+
+	// The only replica of the transactions' state is lost.
+	r.start(3)
+	folder := r.folder(1, transaction.Topic)
+	r.stop(1)
+	r.explained(firstPartition, hanging.name, "A transaction of producer … holds back", "GAPS", "some transaction coordinators do not answer")
+	require.NoError(t, os.RemoveAll(folder))
+	r.start(1)
+	r.explained(firstPartition, hanging.name, "It hangs: no coordinator knows of it", "ADVICE", "`troupe transaction abort --topic version-1 --partition 0 --start-offset 0`")
+}
