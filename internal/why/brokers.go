@@ -79,9 +79,9 @@ func (e *explanation) ailment(p *inspect.Partition, id bus.NodeID) string {
 			e.advise("Bring %v back.", id)
 		}
 		if fenced != "" {
-			return fenced + ", and is not back"
+			fenced += ", and "
 		}
-		return fmt.Sprintf("does not answer (%s)", b.Silence)
+		return fmt.Sprintf("%sdoes not answer (%s)", fenced, b.Silence)
 	case b.ReplicasStopped:
 		e.advise("Restart %v.", id)
 		return "has had its replicas stopped by a fault, and only votes"

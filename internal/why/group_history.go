@@ -106,10 +106,14 @@ func describeChange(change report.Change, cause string, cameBack bool) (text, ad
 	case report.MissedHeartbeats:
 		session := fmt.Sprintf("%s (%s)", sessionSetting(change.ConsumerProtocol), setting(m.SessionTimeout))
 		text = fmt.Sprintf("%s was dropped, because it sent no heartbeat for %s.", name, session)
-		if m.InstanceID != "" {
-			text += fmt.Sprintf(" A static member also falls silent when it is closed, or breaks %s.", poll)
+		advice = fmt.Sprintf("See whether client %s crashed, was paused, as by garbage collection, or lost its network. If such pauses are normal, raise %s.", quote(m.Client.ID), session)
+		switch {
+		case m.InstanceID != "" && !change.ConsumerProtocol:
+			return text + fmt.Sprintf(" A static member also falls silent when it is closed, or breaks %s.", poll), advice
+		case change.ConsumerProtocol && !tooYoung(change):
+			return text + fmt.Sprintf(" Under the consumer protocol, librdkafka also falls silent when it breaks %s.", poll), advice
 		}
-		return text, fmt.Sprintf("See whether client %s crashed, was paused, as by garbage collection, or lost its network. If such pauses are normal, raise %s.", quote(m.Client.ID), session)
+		return text, advice
 	case report.MissedJoin:
 		return fmt.Sprintf("%s was dropped, because it did not join the rebalance within %s, though its session was alive.", name, poll), answerSooner
 	case report.MissedSync:
@@ -120,6 +124,12 @@ func describeChange(change report.Change, cause string, cameBack bool) (text, ad
 		return name + " was dropped, because the rebalance that it had joined did not end in time. Its client joins again by itself.", ""
 	}
 	return fmt.Sprintf("a rebalance began, because %s.", cause), ""
+}
+
+// tooYoung reports whether a member cannot yet have broken max.poll.interval.ms. Its
+// client's clock started a little before ours.
+func tooYoung(change report.Change) bool {
+	return change.Tenure > 0 && change.Tenure < change.Member.RebalanceTimeout*9/10
 }
 
 // describeLeaving tells a close from a poll that came too late. Only Java says which, and only
@@ -137,12 +147,12 @@ func describeLeaving(change report.Change, poll, pollSooner string, cameBack boo
 		text = name + " left, and gave no reason, as the consumer protocol has no room for one."
 	}
 	switch {
-	case change.Tenure > 0 && change.Tenure < change.Member.RebalanceTimeout*9/10: // Its own clock started a little before ours.
+	case tooYoung(change):
 		return text + fmt.Sprintf(" It was most likely closed: after %s as a member, it was too soon to break %s.", span(change.Tenure), poll), ""
 	case cameBack:
 		return text + fmt.Sprintf(" The same process joined again later, so it most likely broke %s.", poll), pollSooner
 	case change.ConsumerProtocol:
-		text += fmt.Sprintf(" Either it was closed, or it broke %s: Java and librdkafka leave in this way for both.", poll)
+		text += fmt.Sprintf(" Either it was closed, or it broke %s: Java leaves in this way for both.", poll)
 	default:
 		text += fmt.Sprintf(" Either it was closed, or it broke %s: librdkafka leaves in this way for both.", poll)
 	}

@@ -98,7 +98,7 @@ func argument(name, placeholder string) string {
 		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("._-/:", r)
 	}
 	switch {
-	case name == "" || name[0] == '-' || strings.ContainsRune(name, '\'') || strconv.Quote(name) != `"`+name+`"` || len(name) > 200:
+	case name == "" || name[0] == '-' || strings.ContainsAny(name, "'`") || strconv.Quote(name) != `"`+name+`"` || len(name) > 200:
 		return placeholder
 	case strings.ContainsFunc(name, needsQuotes):
 		return "'" + name + "'"

@@ -97,6 +97,10 @@ func TestJavaConsumerThatStopsPollingLeavesAndItsLateCommitIsRefused(t *testing.
 		_, err = idler.pollFor(2)
 		require.NoError(t, err)
 		g.awaitMembers()
+		awaitWhy(t, ctx, c, g.id, map[protocol]string{
+			classicProtocol:  `client "idler" .* left, saying that it had not been polled within max.poll.interval.ms \(5s\)`,
+			consumerProtocol: `client "idler" .* left, and gave no reason.* it broke max.poll.interval.ms \(5s\)`,
+		}[p])
 
 		// Until another member joins, the empty group would take a commit from anyone.
 		heir := g.javaMember("heir", map[string]string{"enable.auto.commit": "false"})

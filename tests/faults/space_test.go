@@ -144,6 +144,7 @@ func TestOneFullDiskStallsNoPartitionAndKeepsItsReserve(t *testing.T) {
 		r.awaitISR("followed", 2, 3)
 		led.verify()
 		followed.verify()
+		r.explained(firstPartition, "followed", "followed/0 takes writes", "Broker 1 is out of sync: it has less free disk space than troupe.disk.reserve.bytes")
 
 		before := disks[1].Used()
 		r.write("led", strings.Repeat("x", reserve/2))

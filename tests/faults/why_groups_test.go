@@ -157,6 +157,23 @@ func TestWhyTellsWhoCausedEachClassicRebalance(t *testing.T) {
 			s.consumer("a", kgo.InstanceID("app-1")).ForceRebalance()
 			s.expect(`client "a" (static member "app-1" at 127.0.0.1) started again… with no rebalance.`)
 		},
+		"removed": func(s situation) {
+			stopped := s.consumer("a", kgo.InstanceID("app-1"))
+			s.expect("is stable")
+			stopped.Close()
+			_, err := kadm.NewClient(s.client()).LeaveGroup(s.ctx, kadm.LeaveGroup(s.group).InstanceIDs("app-1").Reason("scaling down"))
+			require.NoError(s.t, err)
+			s.expect(`an operator removed client "a" (static member "app-1" at 127.0.0.1), saying "scaling down".`)
+		},
+		"cooperative": func(s situation) {
+			_, err := kadm.NewClient(s.client()).CreateTopic(s.ctx, 2, 1, nil, s.group)
+			require.NoError(s.t, err)
+			options := []kgo.Opt{kgo.ConsumeTopics(s.group), kgo.Balancers(kgo.CooperativeStickyBalancer())}
+			s.consumer("a", options...)
+			s.expect("is stable")
+			s.consumer("b", options...)
+			s.expect(`client "b" … joined`, `client "a" … joined again…, as a cooperative member does once it has given up partitions.`)
+		},
 	})
 }
 

@@ -71,7 +71,7 @@ func TestWhyTellsWhoHoldsBackTheWatermarkAndWhyTheISRChanged(t *testing.T) {
 	r.create("u", append([]id{gone}, others(all, gone)...), "min.insync.replicas=3")
 	r.stop(gone)
 	r.explained(firstPartition, "u", "u/0 refuses writes with acks=all: only brokers … are in sync, and min.insync.replicas is 3.",
-		"is out of sync: it was shut down at …, and is not back.",
+		"is out of sync: it was shut down at …, and does not answer (nothing listens",
 		"HISTORY", "took over from "+gone.String()+" as leader, because … shutting down.",
 		"GAPS", "History from "+gone.String()+" is missing", "ADVICE", "Bring "+gone.String()+" back.")
 	r.start(gone)
@@ -137,6 +137,12 @@ func TestWhyDoesNotHangOnAStuckReplica(t *testing.T) {
 func TestWhyNamesALostQuorumFirst(t *testing.T) {
 	r := startRig(t, 3, "broker.session.timeout.ms=1000")
 	r.create("t", all)
+	r.create("u", all) // A broker stores that one change is committed only with the next.
+	r.cut(1, 2, 3)
+	r.cut(2, 3)
+	r.explained(firstPartition, "t", "The metadata quorum is lost: enough voters run, but none has heard a controller for … Broker 1 is out of contact with brokers 2 and 3.",
+		"ADVICE", "check the links")
+
 	r.kill(2, 3)
 	const lost = "The metadata quorum is lost: it needs 2 of its 3 voters, and brokers 2 and 3 do not answer."
 	answer := r.explained(firstPartition, "t", lost, "t/0 refuses reads and writes: its leader, broker 1, hears neither a controller nor",
@@ -146,13 +152,4 @@ func TestWhyNamesALostQuorumFirst(t *testing.T) {
 	r.kill(1)
 	r.launch(1)
 	r.explained(firstPartition, "t", lost, "its leader, broker 1, started at …, and has yet to be let in by a controller. No other can be elected without the quorum.")
-}
-
-func TestWhyTellsOfAQuorumLostToCutLinks(t *testing.T) {
-	r := startRig(t, 3, "broker.session.timeout.ms=1000")
-	r.create("t", all)
-	r.cut(1, 2, 3)
-	r.cut(2, 3)
-	r.explained(firstPartition, "t", "The metadata quorum is lost: enough voters run, but none has heard a controller for … Broker 1 is out of contact with brokers 2 and 3",
-		"ADVICE", "check the links")
 }

@@ -78,6 +78,9 @@ func (t Troupe) Command(args ...string) *exec.Cmd {
 	return cmd
 }
 
+// BusAddr is where a broker of Troupe's has its bus.
+func (b *Broker) BusAddr() string { return b.peerAddr }
+
 // HTTPAddr is where a broker of Troupe's has its HTTP port.
 func (b *Broker) HTTPAddr() string { return b.spareAddr }
 
