@@ -4,15 +4,15 @@ import "time"
 
 const (
 	// eventsPerCore is how many events a broker traces in a second for each of its cores.
-	// It holds what tracing costs, the observer's part too, to a few hundredths of them.
-	eventsPerCore  = 2000
+	// It holds what tracing costs, the observer's part too, to about a twentieth of them.
+	eventsPerCore  = 1000
 	maxRationCores = 16
 	// rationBytes is the size for which a large event counts once more.
 	rationBytes = 1 << 10
 
 	// Once the ration is spent, each subject may have spareEach more events, and all together spareAll.
 	spareEach = 100
-	spareAll  = 1000
+	spareAll  = 500
 )
 
 // ration bounds the events of each second of the wall clock. It is spent from the start

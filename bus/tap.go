@@ -71,6 +71,7 @@ type tap struct {
 
 	mu         sync.Mutex
 	at         cursor
+	watched    bool
 	watchedAt  time.Time
 	ration     ration
 	fresh      []numbered
@@ -96,6 +97,10 @@ func pullSubject(node NodeID) string { return fmt.Sprintf("trace.%d.pull", node)
 func (t *tap) watch(watched bool) cursor {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if watched && !t.watched {
+		t.ration.second = 0 // What was spent while the tap lingered is not held against a new observer.
+	}
+	t.watched = watched
 	switch now := time.Now(); {
 	case watched:
 		if t.watchedAt = now; !t.active.Load() {
