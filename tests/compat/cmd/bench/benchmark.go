@@ -18,7 +18,9 @@ func benchmarks(floodBytes int64) []benchmark {
 		rebalanceBenchmark(classicProtocol),
 		rebalanceBenchmark(consumerProtocol),
 		transactionBenchmark(),
+		traceBenchmark(),
 		slowFollowerBenchmark(),
+		startupBenchmark(),
 		failoverBenchmark(),
 		groupMemoryBenchmark(),
 		loadTimeBenchmark(),
@@ -30,7 +32,7 @@ func benchmarks(floodBytes int64) []benchmark {
 var settings = groupSettings
 
 // A benchmark is one load, and the figures that each round of it gives. It sets
-// either warm or fresh.
+// one of warm, fresh and unstarted.
 type benchmark struct {
 	name string
 	// part is what -only selects it by.
@@ -49,6 +51,8 @@ type benchmark struct {
 	// fresh is one round on a cluster of its own, for what harms a cluster or
 	// depends on its past.
 	fresh func(context.Context, *cluster.Cluster) ([]figure, error)
+	// unstarted is one round that starts its own cluster, in an empty folder.
+	unstarted func(ctx context.Context, system cluster.System, dir string) ([]figure, error)
 
 	// These bound what one replica writes in a step of the warm-up, and in a round.
 	stepBytes, roundBytes int64

@@ -8,6 +8,7 @@ import (
 	"log"
 	"os"
 	"path/filepath"
+	"syscall"
 
 	"github.com/troupe/troupe/tests/compat/cluster"
 )
@@ -83,6 +84,16 @@ func (e *entrant) start(ctx context.Context, b benchmark) (*site, error) {
 		return nil, err
 	}
 	return &site{c, e, dir}, nil
+}
+
+func (e *entrant) runUnstarted(ctx context.Context, b benchmark) ([]figure, error) {
+	dir, err := os.MkdirTemp(e.dir, "cluster-")
+	if err != nil {
+		return nil, err
+	}
+	syscall.Sync() // A start syncs files, and would wait for what came before it.
+	figures, err := b.unstarted(ctx, e.system, dir)
+	return figures, errors.Join(err, os.RemoveAll(dir))
 }
 
 // check adds any crash of a broker to what some work returned, and shows the

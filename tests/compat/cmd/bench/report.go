@@ -72,7 +72,7 @@ func (c *contest) conditions(benchmarks []benchmark) string {
 		if !slices.ContainsFunc(c.entrants, func(e *entrant) bool { return b.admits(e.system) }) {
 			continue
 		}
-		if b.fresh != nil {
+		if b.warm == nil {
 			fmt.Fprintf(&text, "- **%s**, on a new cluster each round. %s\n", b.name, b.method)
 			continue
 		}

@@ -76,6 +76,9 @@ func (c *contest) runFresh(ctx context.Context, b benchmark, entrants []*entrant
 		return err
 	}
 	return c.alternate(ctx, b, entrants, func(ctx context.Context, e *entrant) ([]figure, error) {
+		if b.unstarted != nil {
+			return e.runUnstarted(ctx, b)
+		}
 		s, err := e.start(ctx, b)
 		if err != nil {
 			return nil, err
