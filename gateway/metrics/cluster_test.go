@@ -55,7 +55,9 @@ func TestOnePortServesEveryBrokerOfAProcessThroughItsFaults(t *testing.T) {
 		}, time.Minute, 20*time.Millisecond)
 		return page
 	}
-	serving := func(broker, value int) string { return fmt.Sprintf(`troupe_broker_serving{broker="%d"} %d`, broker, value) }
+	serving := func(broker, value int) string {
+		return fmt.Sprintf(`troupe_broker_serving{broker="%d"} %d`, broker, value)
+	}
 	lag := func(leader int) string {
 		return fmt.Sprintf(`troupe_group_lag{broker="%d",group="g",partition="%d",topic="t"} 0`, coordinator, leads[leader])
 	}

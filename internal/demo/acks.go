@@ -28,15 +28,15 @@ var acks = Demo{
 
 func loseTheLeader(s *stage) {
 	s.create(orders, 1, everyBroker, "min.insync.replicas=1")
-	leader, trace := s.leader(orders), s.trace()
+	leader, trace := s.leader(), s.trace()
 	careful := s.client("acks-all")
-	s.say("acks=all", "sends m1, and %v acknowledges it at offset %d", leader, s.write(careful, orders, "m1")[0])
+	s.say("acks=all", "sends m1, and %v acknowledges it at offset %d", leader, s.write(careful, "m1")[0])
 	s.starve(leader, troupe.Every)
 
-	s.send(s.client("acks-0", kgo.RequiredAcks(kgo.NoAck()), kgo.DisableIdempotentWrite()), orders, "m2")
-	s.awaitStored(orders, "m2", int32(leader))
+	s.send(s.client("acks-0", kgo.RequiredAcks(kgo.NoAck()), kgo.DisableIdempotentWrite()), "m2")
+	s.awaitStored("m2", int32(leader))
 	hasty := s.client("acks-1", kgo.RequiredAcks(kgo.LeaderAck()), kgo.DisableIdempotentWrite())
-	hastyOffset := s.write(hasty, orders, "m3")[0]
+	hastyOffset := s.write(hasty, "m3")[0]
 	replyTo := func(client string) func(bus.Event) bool {
 		return func(e bus.Event) bool { return e.Kind == "produce-reply" && strings.Contains(e.To, client) }
 	}
@@ -44,20 +44,20 @@ func loseTheLeader(s *stage) {
 	s.expect(len(trace.find(replyTo("acks-0"))) == 0, "acks=0 gets no answer")
 	s.say("acks=0", "sends m2, and no answer is sent")
 	s.say("acks=1", "sends m3, and %v acknowledges it at offset %d", leader, hastyOffset)
-	m4 := s.send(careful, orders, "m4")
-	s.awaitStored(orders, "m4", int32(leader))
+	m4 := s.send(careful, "m4")
+	s.awaitStored("m4", int32(leader))
 	s.expect(!m4.answered(), "acks=all waits for the followers")
 	s.say("acks=all", "sends m4, and waits")
-	s.showLogs(orders)
+	s.showLogs()
 
 	s.kill(leader)
-	offset, successor := s.acknowledged(m4), s.leader(orders)
+	offset, successor := s.acknowledged(m4), s.leader()
 	s.say("acks=all", "retries m4, and %v acknowledges it at offset %d", successor, offset)
 	s.check("stop a broker", s.cluster.StopReplicas(s.ctx, int(successor)))
 	s.say("FAULT", "%v stops too", successor)
-	last := s.leader(orders)
-	s.awaitCommitted(orders, offset)
-	read := s.read(orders)
+	last := s.leader()
+	s.awaitCommitted(offset)
+	read := s.read()
 	s.say("consumer", "reads %v from %v, the last one left", read, last)
 	s.conclude("acks=0: m2 is %s. acks=1: m3 was acknowledged, and is %s.", read.fate("m2"), read.fate("m3"))
 	s.conclude("acks=all: m1 is %s, and m4 is %s.", read.fate("m1"), read.fate("m4"))

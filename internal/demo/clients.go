@@ -35,9 +35,9 @@ func (s *stage) client(name string, options ...kgo.Opt) client {
 }
 
 // member is a consumer in a group, which commits only when it is told to.
-func (s *stage) member(name, group, topic string, options ...kgo.Opt) client {
+func (s *stage) member(name, group string, options ...kgo.Opt) client {
 	return s.client(name, slices.Concat([]kgo.Opt{
-		kgo.ConsumerGroup(group), kgo.ConsumeTopics(topic), kgo.DisableAutoCommit(), kgo.Balancers(kgo.RangeBalancer()),
+		kgo.ConsumerGroup(group), kgo.ConsumeTopics(orders), kgo.DisableAutoCommit(), kgo.Balancers(kgo.RangeBalancer()),
 		kgo.HeartbeatInterval(100 * time.Millisecond), kgo.SessionTimeout(2 * patience),
 	}, options)...)
 }
@@ -59,7 +59,7 @@ func (s *stage) create(topic string, partitions int32, replicas []int32, configs
 	s.awaitWord(everyBroker[:len(s.cluster.Addrs())], topic, replicas)
 }
 
-// write is a record on its way to a topic's first partition.
+// write is a record on its way to the topic's first partition.
 type write struct {
 	record *kgo.Record
 	result atomic.Pointer[kgo.ProduceResult]
@@ -67,8 +67,8 @@ type write struct {
 
 func (w *write) answered() bool { return w.result.Load() != nil }
 
-func (s *stage) send(producer client, topic, value string) *write {
-	w := &write{record: &kgo.Record{Topic: topic, Value: []byte(value)}}
+func (s *stage) send(producer client, value string) *write {
+	w := &write{record: &kgo.Record{Topic: orders, Value: []byte(value)}}
 	producer.Produce(s.ctx, w.record, func(record *kgo.Record, err error) { w.result.Store(&kgo.ProduceResult{Record: record, Err: err}) })
 	return w
 }
@@ -82,9 +82,9 @@ func (s *stage) acknowledged(w *write) int64 {
 }
 
 // write stores each value in a batch of its own, and returns their offsets.
-func (s *stage) write(producer client, topic string, all ...string) (offsets []int64) {
+func (s *stage) write(producer client, all ...string) (offsets []int64) {
 	for _, value := range all {
-		offsets = append(offsets, s.acknowledged(s.send(producer, topic, value)))
+		offsets = append(offsets, s.acknowledged(s.send(producer, value)))
 	}
 	return offsets
 }
@@ -113,9 +113,9 @@ func (s *stage) drain(consumer client) (records []*kgo.Record) {
 	return records
 }
 
-// read returns all that a new consumer can read of a topic.
-func (s *stage) read(topic string) values {
-	consumer := s.client("consumer", kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{topic: {0: kgo.NewOffset().AtStart()}}))
+// read returns all that a new consumer can read of the topic.
+func (s *stage) read() values {
+	consumer := s.client("consumer", kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{orders: {0: kgo.NewOffset().AtStart()}}))
 	defer consumer.crash()
 	return valuesOf(s.drain(consumer))
 }
@@ -130,22 +130,22 @@ func valuesOf(records []*kgo.Record) (all values) {
 // commit returns the offset that the group's coordinator then has.
 func (s *stage) commit(member client, records []*kgo.Record) int64 {
 	s.check("commit", member.CommitRecords(s.ctx, records...))
-	return s.committed(member.OptValue(kgo.ConsumerGroup).(string), records[0].Topic)
+	return s.committed(member.OptValue(kgo.ConsumerGroup).(string))
 }
 
-// committed returns a group's offset in a topic's first partition, or -1.
-func (s *stage) committed(group, topic string) int64 {
+// committed returns a group's offset in the topic's first partition, or -1.
+func (s *stage) committed(group string) int64 {
 	offsets, err := s.admin().FetchOffsets(s.ctx, group)
 	s.check("fetch the group's offsets", err)
-	if found, ok := offsets.Lookup(topic, 0); ok {
+	if found, ok := offsets.Lookup(orders, 0); ok {
 		return found.At
 	}
 	return -1
 }
 
 // reset sets a group's offset from outside it, as `troupe group reset` does.
-func (s *stage) reset(group, topic string, offset int64) error {
+func (s *stage) reset(group string, offset int64) error {
 	var offsets kadm.Offsets
-	offsets.AddOffset(topic, 0, offset, -1)
+	offsets.AddOffset(orders, 0, offset, -1)
 	return s.admin().CommitAllOffsets(s.ctx, group, offsets)
 }

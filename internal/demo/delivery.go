@@ -42,10 +42,10 @@ type application struct{ commitsFirst, idempotent bool }
 func (a application) play(wantLost, wantRepeated values) func(*stage) {
 	return func(s *stage) {
 		s.create(orders, 1, oneBroker)
-		s.write(s.client("producer"), orders, payments...)
+		s.write(s.client("producer"), payments...)
 		path := filepath.Join(s.cluster.DataDir(), "rows.db")
 		a.run(s, path, crashAfter)
-		s.say("consumer", "restarts, and the group's committed offset is %d", s.committed(billing, orders))
+		s.say("consumer", "restarts, and the group's committed offset is %d", s.committed(billing))
 		rows := a.run(s, path, "")
 		s.say("database", "has %v", rows)
 		lost, repeated := payments.compare(rows)
@@ -62,8 +62,8 @@ func (a application) run(s *stage, path, fatal string) values {
 	s.check("open the database", err)
 	defer db.Close()
 	// With an instance id, the next run need not wait for this one's session to end.
-	consumer := s.member("consumer", billing, orders, kgo.InstanceID("only"))
-	for next := max(s.committed(billing, orders), 0); next < int64(len(payments)); {
+	consumer := s.member("consumer", billing, kgo.InstanceID("only"))
+	for next := max(s.committed(billing), 0); next < int64(len(payments)); {
 		records := s.poll(consumer, min(pollSize, len(payments)-int(next)))
 		next = records[len(records)-1].Offset + 1
 		steps := []string{fmt.Sprint("polls ", valuesOf(records))}

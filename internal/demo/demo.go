@@ -62,7 +62,7 @@ func (d Demo) Run(ctx context.Context, w io.Writer) error {
 		if ctx.Err() != nil {
 			return errors.New("the demo was interrupted")
 		}
-		if _, err := io.WriteString(w, "\n"+s.story.String()); err != nil {
+		if _, err := io.WriteString(w, "\n"+s.String()); err != nil {
 			return err
 		}
 		if s.failure != nil {

@@ -87,7 +87,7 @@ func requireTold(t *testing.T, name, text string) (outcome string) {
 		_, rest, found = strings.Cut(rest, words)
 		require.True(t, found, "%q is missing, or out of place, in:\n%s", words, text)
 	}
-	return chance.ReplaceAllString(flat, "_")
+	return strings.ReplaceAll(chance.ReplaceAllString(flat, "_"), ", ", ",\n") // Short lines make a readable diff.
 }
 
 func TestEachDemoShowsItsPointAndExplainsIt(t *testing.T) {

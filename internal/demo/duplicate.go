@@ -25,30 +25,30 @@ var duplicate = Demo{
 func retryAfterFailover(wantedCopies int, options ...kgo.Opt) func(*stage) {
 	return func(s *stage) {
 		s.create(orders, 1, everyBroker)
-		producer, leader := s.client("producer", options...), s.leader(orders)
-		s.say("producer", "sends m1, and %v acknowledges it at offset %d", leader, s.write(producer, orders, "m1")[0])
+		producer, leader := s.client("producer", options...), s.leader()
+		s.say("producer", "sends m1, and %v acknowledges it at offset %d", leader, s.write(producer, "m1")[0])
 
 		trace := s.trace()
 		s.check("drop acks", s.cluster.Drop(s.ctx, troupe.Every, int(leader), "ack"))
 		s.say("FAULT", "%v stops hearing its followers confirm their copies, so it cannot answer", leader)
-		m2 := s.send(producer, orders, "m2")
+		m2 := s.send(producer, "m2")
 		first := s.traced(trace, "m2", func(e bus.Event) bool { return e.Kind == "produce" })
 		s.say("producer", "sends m2 to %v: %s", first.Broker, first.Detail)
-		s.awaitStored(orders, "m2", everyBroker...)
-		s.showLogs(orders)
+		s.awaitStored("m2", everyBroker...)
+		s.showLogs()
 		s.expect(!m2.answered(), "the leader had not answered when it died")
 
 		s.kill(leader)
-		offset, successor := s.acknowledged(m2), s.showElection(orders)
+		offset, successor := s.acknowledged(m2), s.showElection()
 		retry := s.traced(trace, "the retry", func(e bus.Event) bool { return e.Kind == "produce" && e.Broker == successor })
 		s.say("producer", "retries m2 at %v: %s", retry.Broker, retry.Detail)
 		if len(s.stored(int32(successor), orders).places("m2")) == 1 {
 			s.because(s.decision(orders, "duplicate", ""), successor.String(), "stores nothing")
 		}
 		s.say("producer", "is told that m2 is at offset %d, and sends m3", offset)
-		s.write(producer, orders, "m3")
+		s.write(producer, "m3")
 
-		read := s.read(orders)
+		read := s.read()
 		s.say("consumer", "reads %v", read)
 		s.conclude("m2 is %s.", read.fate("m2"))
 		places := read.places("m2")

@@ -5,16 +5,16 @@ import (
 	"github.com/troupe/troupe/bus"
 )
 
-// leader waits for the leader of a topic's first partition.
-func (s *stage) leader(topic string) bus.NodeID {
-	leader, err := s.cluster.Leader(s.ctx, topic, 0)
-	s.check("find the leader of "+topic, err)
+// leader waits for the leader of the topic's first partition.
+func (s *stage) leader() bus.NodeID {
+	leader, err := s.cluster.Leader(s.ctx, orders, 0)
+	s.check("find the leader of "+orders, err)
 	return bus.NodeID(leader)
 }
 
 // showElection waits for a new leader, and tells why the controller chose one.
-func (s *stage) showElection(topic string) bus.NodeID {
-	election, leader := s.decision(topic, "election", ""), s.leader(topic)
+func (s *stage) showElection() bus.NodeID {
+	election, leader := s.decision(orders, "election", ""), s.leader()
 	s.because(election, "controller", "makes %v the leader", leader)
 	return leader
 }

@@ -57,7 +57,7 @@ func (s *stage) worker(name, group string, options ...kgo.Opt) *worker {
 			}
 		}
 	}
-	w.client = s.member(name, group, orders,
+	w.client = s.member(name, group,
 		append(options, kgo.OnPartitionsAssigned(note(true)), kgo.OnPartitionsRevoked(note(false)), kgo.OnPartitionsLost(note(false)))...)
 	return w
 }
@@ -113,7 +113,7 @@ func crashAMember(s *stage) {
 
 func hangAMember(s *stage) {
 	s.create(orders, 2, oneBroker)
-	s.write(s.client("producer"), orders, "m1")
+	s.write(s.client("producer"), "m1")
 	hang := func(group string, interval time.Duration) (*worker, []*kgo.Record) {
 		w := s.worker("worker-a", group, kgo.RebalanceTimeout(interval), kgo.BlockRebalanceOnPoll())
 		return w, s.poll(w.client, 1)
@@ -142,7 +142,7 @@ func hangAMember(s *stage) {
 
 	s.say("REPAIR", "worker-a wakes up, and commits")
 	refusal, refused := errors.AsType[*kerr.Error](quickA.CommitRecords(s.ctx, quickHeld...))
-	s.expect(refused && s.committed(quickGroup, orders) < 0, "the late commit of a member that was dropped is refused")
+	s.expect(refused && s.committed(quickGroup) < 0, "the late commit of a member that was dropped is refused")
 	s.conclude("quick: the late commit is refused with %s, and both workers have read %v.", refusal.Message, again)
 	offset := s.commit(patientA.client, patientHeld)
 	patientA.AllowRebalance()

@@ -95,17 +95,17 @@ func (s *stage) stored(broker int32, topic string) (all values) {
 	return all
 }
 
-func (s *stage) awaitStored(topic, value string, brokers ...int32) {
+func (s *stage) awaitStored(value string, brokers ...int32) {
 	for _, broker := range brokers {
-		s.await(fmt.Sprintf("broker %d has stored %s", broker, value), func() bool { return slices.Contains(s.stored(broker, topic), value) })
+		s.await(fmt.Sprintf("broker %d has stored %s", broker, value), func() bool { return slices.Contains(s.stored(broker, orders), value) })
 	}
 }
 
 // showLogs tells what each replica's files hold.
-func (s *stage) showLogs(topic string) {
+func (s *stage) showLogs() {
 	var logs []string
-	for _, replica := range s.partition(topic).Replicas {
-		logs = append(logs, fmt.Sprintf("%v has [%v]", replica.Broker, s.stored(int32(replica.Broker), topic)))
+	for _, replica := range s.partition(orders).Replicas {
+		logs = append(logs, fmt.Sprintf("%v has [%v]", replica.Broker, s.stored(int32(replica.Broker), orders)))
 	}
 	s.say("on disk", "%s", strings.Join(logs, ", "))
 }
@@ -154,8 +154,8 @@ func (s *stage) traced(t *tap, what string, wanted func(bus.Event) bool) bus.Eve
 }
 
 // awaitCommitted waits until the leader knows that an offset is committed, which a new one may not at first.
-func (s *stage) awaitCommitted(topic string, offset int64) {
-	s.await(fmt.Sprintf("offset %d is committed", offset), func() bool { return int64(s.partition(topic).HighWatermark) > offset })
+func (s *stage) awaitCommitted(offset int64) {
+	s.await(fmt.Sprintf("offset %d is committed", offset), func() bool { return int64(s.partition(orders).HighWatermark) > offset })
 }
 
 // why tells what `troupe why` says on one matter: the first sentence that has each of these words.
@@ -177,8 +177,8 @@ func (s *stage) why(ask func() (why.Answer, error), words ...string) {
 	s.say("troupe why", "%s", strings.Join(sentences, " "))
 }
 
-func (s *stage) whyPartition(topic string, words ...string) {
-	s.why(func() (why.Answer, error) { return why.Partition(s.ctx, s.cluster.BusAddr(), topic, 0) }, words...)
+func (s *stage) whyPartition(words ...string) {
+	s.why(func() (why.Answer, error) { return why.Partition(s.ctx, s.cluster.BusAddr(), orders, 0) }, words...)
 }
 
 func (s *stage) whyGroup(group string, words ...string) {

@@ -33,7 +33,7 @@ func rewind(s *stage) {
 	s.create(orders, 1, oneBroker)
 	producer := s.client("producer")
 	run := func() (client, values) {
-		consumer := s.member("consumer", billing, orders)
+		consumer := s.member("consumer", billing)
 		records := s.drain(consumer)
 		s.say("consumer", "starts, reads %v, and commits offset %d", valuesOf(records), s.commit(consumer, records))
 		return consumer, valuesOf(records)
@@ -42,19 +42,19 @@ func rewind(s *stage) {
 		s.check("leave the group", consumer.LeaveGroupContext(s.ctx))
 		s.say("consumer", "stops")
 	}
-	s.say("producer", "writes m0, m1 and m2, at %s", some("offset", s.write(producer, orders, "m0", "m1", "m2")))
+	s.say("producer", "writes m0, m1 and m2, at %s", some("offset", s.write(producer, "m0", "m1", "m2")))
 	consumer, _ := run()
 	stop(consumer)
-	s.say("producer", "writes m3, at %s", some("offset", s.write(producer, orders, "m3")))
+	s.say("producer", "writes m3, at %s", some("offset", s.write(producer, "m3")))
 	consumer, resumed := run()
 
-	refusal, refused := errors.AsType[*kerr.Error](s.reset(billing, orders, 0))
+	refusal, refused := errors.AsType[*kerr.Error](s.reset(billing, 0))
 	s.expect(refused && refusal == kerr.UnknownMemberID, "a reset is refused while the group has members")
 	s.say("operator", "tries a reset to offset 0 while the group has a member: it is refused with %s, and the offset stays at %d",
-		refusal.Message, s.committed(billing, orders))
+		refusal.Message, s.committed(billing))
 	stop(consumer)
-	s.check("reset the group", s.reset(billing, orders, 0))
-	s.say("operator", "tries again, and the offset is now %d", s.committed(billing, orders))
+	s.check("reset the group", s.reset(billing, 0))
+	s.say("operator", "tries again, and the offset is now %d", s.committed(billing))
 	_, replayed := run()
 	s.conclude("A restart alone read %s. After the reset it read %s.", list(resumed), list(replayed))
 	s.expect(len(resumed) == 1 && slices.Equal(replayed, s.stored(1, orders)), "only a reset makes a group read again")
@@ -78,9 +78,9 @@ func startWithoutAnOffset(s *stage) {
 	}
 	s.check("write old records", producer.ProduceSync(s.ctx, old...).FirstErr())
 	for _, p := range policies {
-		s.check("commit", s.reset("old-"+p.name, orders, 1))
+		s.check("commit", s.reset("old-"+p.name, 1))
 	}
-	stale, had := s.committed("old-none", orders), s.stored(1, orders)
+	stale, had := s.committed("old-none"), s.stored(1, orders)
 	s.say("on disk", "%v, two days old; an old group has committed offset %d, and a new one nothing", had, stale)
 	retention := strconv.FormatInt(day.Milliseconds(), 10)
 	altered, err := s.admin().AlterTopicConfigs(s.ctx, []kadm.AlterConfig{{Name: "retention.ms", Value: &retention}}, orders)
@@ -91,7 +91,7 @@ func startWithoutAnOffset(s *stage) {
 	s.await("the old records' files are gone", func() bool { return len(s.stored(1, orders)) < len(had) })
 	deleted, _ := had.compare(s.stored(1, orders))
 	s.because(deletion, deletion.Broker.String(), "deletes %v", deleted)
-	before := s.write(producer, orders, "m3", "m4")
+	before := s.write(producer, "m3", "m4")
 
 	var beginners []*beginner
 	for _, p := range policies {
@@ -100,7 +100,7 @@ func startWithoutAnOffset(s *stage) {
 	for _, b := range beginners {
 		s.await("each consumer has found its place, or failed to", b.settled)
 	}
-	after := s.write(producer, orders, "m5")
+	after := s.write(producer, "m5")
 	s.say("producer", "writes m3 and m4 (%s) before the consumers start, and m5 (%s) after", some("offset", before), some("offset", after))
 
 	rows := [][]string{{"auto.offset.reset", "the new group", fmt.Sprintf("the old group, whose offset %d is gone", stale)}}
@@ -130,7 +130,7 @@ type beginner struct {
 
 func (s *stage) begin(group string, p policy) *beginner {
 	b := &beginner{policy: p}
-	b.client = s.member(group, group, orders, kgo.ConsumeResetOffset(p.offset), kgo.WithHooks(b))
+	b.client = s.member(group, group, kgo.ConsumeResetOffset(p.offset), kgo.WithHooks(b))
 	return b
 }
 

@@ -20,7 +20,7 @@ const (
 	glance   = 20 * time.Millisecond
 )
 
-// The topic and the group that most scenes use.
+// The topic that a stage's methods use unless they take one, and the group that most scenes use.
 const orders, billing = "orders", "billing"
 
 // These are the replicas of topics that broker 1 leads.
@@ -30,6 +30,8 @@ var everyBroker, oneBroker = []int32{1, 2, 3}, []int32{1}
 var calm = []string{
 	"broker.session.timeout.ms=120000", "replica.lag.time.max.ms=600000", "auto.leader.rebalance.enable=false",
 	"offsets.topic.num.partitions=1", "offsets.commit.timeout.ms=120000",
+	// What a killed broker remembers of its watermark would otherwise depend on how long it had run.
+	"replica.high.watermark.checkpoint.interval.ms=600000",
 }
 
 type scene struct {

@@ -26,14 +26,14 @@ var unclean = Demo{
 // loseTheLastInSync returns the dead leader, which alone has m2.
 func loseTheLastInSync(s *stage, config string) bus.NodeID {
 	s.create(orders, 1, everyBroker, "min.insync.replicas=1", config)
-	producer, leader := s.client("producer"), s.leader(orders)
-	s.write(producer, orders, "m1")
-	s.awaitStored(orders, "m1", everyBroker...)
+	producer, leader := s.client("producer"), s.leader()
+	s.write(producer, "m1")
+	s.awaitStored("m1", everyBroker...)
 	s.starve(leader, troupe.Every)
-	offset := s.write(producer, orders, "m2")[0]
+	offset := s.write(producer, "m2")[0]
 	s.awaitISR(orders, int32(leader))
 	s.say("producer", "sends m2, which is acknowledged at offset %d once only %s is in sync", offset, some("broker", inSync(s.partition(orders))))
-	s.showLogs(orders)
+	s.showLogs()
 	s.kill(leader)
 	return leader
 }
@@ -45,15 +45,15 @@ func bringBack(s *stage, broker bus.NodeID) {
 
 func waitForTheLeader(s *stage) {
 	dead := loseTheLastInSync(s, "unclean.leader.election.enable=false")
-	m3 := s.send(s.client("producer"), orders, "m3")
-	s.whyPartition(orders, "offline", "It waits for")
+	m3 := s.send(s.client("producer"), "m3")
+	s.whyPartition("offline", "It waits for")
 	s.expect(s.partition(orders).Leader == catalog.NoBroker && !m3.answered(), "the partition is offline until its leader returns")
 	s.say("producer", "sends m3, and waits")
 
 	bringBack(s, dead)
 	offset := s.acknowledged(m3)
-	s.say("producer", "has m3 acknowledged by %v, at offset %d", s.leader(orders), offset)
-	read := s.read(orders)
+	s.say("producer", "has m3 acknowledged by %v, at offset %d", s.leader(), offset)
+	read := s.read()
 	s.say("consumer", "reads %v", read)
 	s.conclude("The partition was offline until %v returned. m2 is %s.", dead, read.fate("m2"))
 	s.expect(slices.Equal(read, values{"m1", "m2", "m3"}), "nothing is lost")
@@ -61,16 +61,16 @@ func waitForTheLeader(s *stage) {
 
 func electAStaleFollower(s *stage) {
 	dead := loseTheLastInSync(s, "unclean.leader.election.enable=true")
-	had, successor := s.stored(int32(dead), orders), s.showElection(orders)
-	offset := s.write(s.client("producer"), orders, "m3")[0]
+	had, successor := s.stored(int32(dead), orders), s.showElection()
+	offset := s.write(s.client("producer"), "m3")[0]
 	s.say("producer", "sends m3, and %v acknowledges it at offset %d", successor, offset)
 
 	bringBack(s, dead)
-	s.awaitStored(orders, "m3", everyBroker...)
+	s.awaitStored("m3", everyBroker...)
 	dropped, _ := had.compare(s.stored(int32(dead), orders))
 	s.because(s.decision(orders, "truncation", ""), dead.String(), "drops its extra records (%v)", dropped)
-	s.showLogs(orders)
-	read := s.read(orders)
+	s.showLogs()
+	read := s.read()
 	s.say("consumer", "reads %v", read)
 	s.conclude("Writes went on without %v. m2 was acknowledged, and is %s.", dead, read.fate("m2"))
 	s.expect(slices.Equal(read, values{"m1", "m3"}) && slices.Equal(s.stored(int32(dead), orders), read), "the old leader drops what only it had")

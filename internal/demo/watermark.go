@@ -30,18 +30,18 @@ const slowFollower bus.NodeID = 3
 func outpace(s *stage, configs ...string) (m1, m2 *write) {
 	s.create(orders, 1, everyBroker, append(configs, "min.insync.replicas=2")...)
 	producer := s.client("producer")
-	s.write(producer, orders, "m0")
-	s.awaitStored(orders, "m0", everyBroker...)
-	s.starve(s.leader(orders), slowFollower)
-	m1, m2 = s.send(producer, orders, "m1"), s.send(producer, orders, "m2")
-	s.awaitStored(orders, "m2", 1, 2)
-	s.showLogs(orders)
+	s.write(producer, "m0")
+	s.awaitStored("m0", everyBroker...)
+	s.starve(s.leader(), slowFollower)
+	m1, m2 = s.send(producer, "m1"), s.send(producer, "m2")
+	s.awaitStored("m2", 1, 2)
+	s.showLogs()
 	return m1, m2
 }
 
 // showWatermark returns what can be read, and whether the slow follower is in sync after that.
 func showWatermark(s *stage) (read values, slowInSync bool) {
-	read = s.read(orders)
+	read = s.read()
 	p := s.partition(orders)
 	s.say("consumer", "reads %v; the high watermark is %d, with %s in sync", read, p.HighWatermark, some("broker", inSync(p)))
 	return read, p.Replica(slowFollower).InSync
@@ -50,7 +50,7 @@ func showWatermark(s *stage) (read values, slowInSync bool) {
 func waitForTheSlowFollower(s *stage) {
 	m1, m2 := outpace(s)
 	read, slowInSync := showWatermark(s)
-	s.whyPartition(orders, fmt.Sprintf("%d holds back the high watermark", slowFollower))
+	s.whyPartition(fmt.Sprintf("%d holds back the high watermark", slowFollower))
 	hidden, _ := s.stored(1, orders).compare(read)
 	s.expect(len(hidden) == 2 && slowInSync && !m1.answered() && !m2.answered(), "a slow follower that is in sync holds back the commit")
 	s.conclude("%s are neither acknowledged nor readable, since %v is in sync and lacks them.", list(hidden), slowFollower)
