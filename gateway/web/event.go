@@ -1,6 +1,7 @@
 package web
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -22,6 +23,7 @@ type shownEvent struct {
 	To       string            `json:"to,omitempty"`
 	Kind     string            `json:"kind"`
 	Decision bool              `json:"decision,omitempty"`
+	Dropped  bool              `json:"dropped,omitempty"`
 	About    map[string]string `json:"about,omitempty"`
 	Detail   string            `json:"detail,omitempty"`
 	Cause    string            `json:"cause,omitempty"`
@@ -29,14 +31,29 @@ type shownEvent struct {
 
 func show(event *bus.Event) shownEvent {
 	shown := shownEvent{
-		Time: event.Time, Broker: event.Broker, From: clip(event.From), To: clip(event.To), Kind: event.Kind,
+		Time: event.Time, Broker: event.Broker, From: clip(event.From), To: clip(event.To), Kind: event.Kind, Dropped: event.Dropped,
 		Decision: event.To == "" && slices.Contains(trace.DecisionKinds, event.Kind),
 		About:    make(map[string]string, len(event.About)), Detail: clip(event.Detail), Cause: clip(event.Cause),
 	}
 	for role, name := range event.About {
 		shown.About[role] = clip(name)
 	}
+	if also := event.Also; len(also) > 0 && shown.About[also[0].Role] == "" {
+		shown.About[also[0].Role] = describeMentions(also)
+	}
 	return shown
+}
+
+// describeMentions names the first of the things that a request is about.
+func describeMentions(also []bus.Mention) string {
+	text := clip(also[0].Name)
+	if len(also[0].Partitions) == 1 {
+		text += fmt.Sprintf("/%d", also[0].Partitions[0])
+	}
+	if len(also) > 1 {
+		text += fmt.Sprintf(" and %d more", len(also)-1)
+	}
+	return text
 }
 
 func clip(text string) string {

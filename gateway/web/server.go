@@ -21,8 +21,8 @@ const (
 	maxBodyBytes   = 512 << 10
 	readTimeout    = 10 * time.Second
 	// writeTimeout outlasts the wait for a cluster to settle after a fault.
-	writeTimeout   = 2 * time.Minute
-	idleTimeout    = 30 * time.Second
+	writeTimeout = 2 * time.Minute
+	idleTimeout  = 30 * time.Second
 )
 
 // Options describe the HTTP port of a process.

@@ -29,16 +29,17 @@ const hole = ({ key, hole }) => h('li.hole', { key }, mark('warn'), hole);
 
 function step({ key, event }, lanes) {
   const lane = (party) => Math.max(0, lanes.indexOf(party));
-  return h('li.step', { key, class: event.decision && 'decision' },
+  return h('li.step', { key, class: (event.decision && 'decision') || (event.dropped && 'dropped') },
     h('time', preciseClock(event.time)),
     h('div.lanes', { title: [event.from, event.to].filter(Boolean).join(' → ') }, drawing(event, lane(event.from), event.to ? lane(event.to) : null, lanes.length)),
     h('p',
       subject(event.about) && [name(subject(event.about)), ' '],
       event.detail,
+      event.dropped && h('b', ' dropped by a fault'),
       event.cause && h('span.cause', `because ${event.cause}`)));
 }
 
-function drawing({ kind, decision, from: sender, to: receiver }, from, to, count) {
+function drawing({ kind, decision, dropped, from: sender, to: receiver }, from, to, count) {
   const x = (lane) => `${(100 * (lane + 0.5)) / count}%`;
   const at = (lane, d, className) => h('svg', { x: x(lane), y: 19 }, h('path', { d, class: className }));
   const picture = (...parts) => h('svg', {
@@ -52,7 +53,7 @@ function drawing({ kind, decision, from: sender, to: receiver }, from, to, count
   const [origin, rightwards] = client === undefined ? [from, to > from] : [0, true];
   return picture(
     h('line.shaft', { x1: x(from), x2: x(to), y1: 19, y2: 19 }),
-    at(to, to > from ? 'M0 0l-8 -3.5v7z' : 'M0 0l8 -3.5v7z'),
+    dropped ? at(to, 'M-4 -4l8 8m0 -8l-8 8', 'shaft') : at(to, to > from ? 'M0 0l-8 -3.5v7z' : 'M0 0l8 -3.5v7z'),
     h('text', { x: x(origin), dx: rightwards ? 11 : -11, y: 14, 'text-anchor': rightwards ? 'start' : 'end' },
       kind, client && h('tspan', { dx: 6 }, client.length > longestClient ? `${client.slice(0, longestClient)}…` : client)));
 }

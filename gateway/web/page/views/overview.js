@@ -32,7 +32,7 @@ export function overview(cluster) {
         panel('Groups', all('groups', cluster.groups),
           cluster.groups.length === 0 ? noGroups()
             : h('div.rows.of-groups', cluster.groups.slice(0, shown).map((g) => row('groups', g.id, groupRow(g, most)))))),
-      panel('Latest decisions', h('a', { href: link('trace') }, 'Watch the bus'), decisions(6))),
+      panel('Latest decisions', h('a', { href: link('trace') }, 'Watch the bus'), decisions(own.length > shown ? 8 : 5))),
   ];
 }
 
