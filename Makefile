@@ -1,9 +1,10 @@
-# build, test, fuzz, examples, simulate, chaos and cluster need only Go; race also needs a C compiler.
-# bench needs a JDK (17 or later) and Maven; compat also needs kcat, Chromium, and Python 3 with venv.
+# build, test, fuzz, simulate, chaos and cluster need only Go; race also needs a C compiler.
+# bench needs a JDK (17 or later) and Maven; examples needs Python 3 with venv; compat needs all that, kcat and Chromium.
 
 GOLANGCI_LINT_VERSION := 2.15.0
 KAFKA_JARS := .cache/kafka
 PYTHON_CLIENT := .cache/python/requirements.txt
+PYTEST := .cache/pytest/requirements.txt
 
 # An installed linter serves if it is the right release; otherwise one is built.
 GOLANGCI_LINT ?= $(if $(filter $(GOLANGCI_LINT_VERSION),$(shell golangci-lint version --short 2>/dev/null)),$\
@@ -51,7 +52,7 @@ demos:
 	go test ./internal/demo -count=1 -timeout 0 -v -run TestEachDemo $(ARGS) -runs $(RUNS)
 
 # These tests and compat's run the binary and other programs, which Go's test cache cannot see.
-examples:
+examples: $(PYTEST)
 	cd examples && go test -count=1 ./... $(ARGS)
 
 # Example: make compat ARGS='-run Kill -v'
@@ -90,6 +91,8 @@ $(KAFKA_JARS): tests/compat/pom.xml
 
 # A venv cannot be moved, so the copy of its requirements says that it is whole.
 $(PYTHON_CLIENT): tests/compat/requirements.txt
+$(PYTEST): examples/pytest/requirements.txt
+$(PYTHON_CLIENT) $(PYTEST):
 	python3 -m venv --clear $(@D)
 	$(@D)/bin/pip install --quiet --disable-pip-version-check --only-binary :all: --requirement $<
 	cp $< $@

@@ -134,6 +134,9 @@ func TestBadConfigIsRefusedBeforeAnythingIsWritten(t *testing.T) {
 		"choose another with --port":     {Brokers: 1, Port: taken.Addr().(*net.TCPAddr).Port},
 		"choose another with --bus":      {Bus: taken.Addr().String()},
 		"choose another with --http":     {HTTP: taken.Addr().String()},
+		"it is listed twice":             {Topics: []troupe.Topic{{Name: "t"}, {Name: "t"}}},
+		"cannot have 4 replicas":         {Topics: []troupe.Topic{{Name: "t", ReplicationFactor: 4}}},
+		"retention.ms":                   {Topics: []troupe.Topic{{Name: "t", Settings: map[string]string{"retention.ms": "soon"}}}},
 		"choose from 1 to 15":            {Brokers: -1},
 		"Troupe knows is num.partitions": {Settings: map[string]string{"num.partition": "3"}},
 	} {
@@ -157,4 +160,15 @@ func TestStartThatIsGivenUpAtAnyPointLeavesDataThatStartsAgain(t *testing.T) {
 		}
 		require.ErrorIs(t, err, context.DeadlineExceeded)
 	}
+}
+
+func TestTopicsOfAnEarlierRunMustBeAskedForAsTheyAre(t *testing.T) {
+	t.Parallel()
+	config := troupe.Config{Brokers: 1, DataDir: t.TempDir(), Topics: []troupe.Topic{{Name: "t", Partitions: 2}}}
+	require.NoError(t, start(t, config).Close())
+	require.NoError(t, start(t, config).Close())
+	config.Topics[0].Partitions = 3
+	refused(t, config, `topic "t": it exists, with partitions=2`)
+	config.Topics[0] = troupe.Topic{Name: "t", Settings: map[string]string{"retention.ms": "5"}}
+	refused(t, config, "it exists, without retention.ms=5")
 }

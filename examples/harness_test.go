@@ -2,8 +2,8 @@
 package examples_test
 
 import (
-	"bufio"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log"
@@ -11,7 +11,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -44,7 +43,7 @@ func withCluster(m *testing.M) (err error) {
 		}
 	}
 
-	dev := exec.Command(filepath.Join(programs, "troupe"), "dev", "--port=0", "--bus=127.0.0.1:0", "--http=", "--data-dir", filepath.Join(programs, "data"))
+	dev := exec.Command(filepath.Join(programs, "troupe"), "dev", "--temp", "--port=0", "--json", "--exit-with-parent")
 	dev.Env, dev.Stderr = []string{}, os.Stderr // A TROUPE_… variable would stand for a flag.
 	banner, err := dev.StdoutPipe()
 	if err != nil {
@@ -54,13 +53,13 @@ func withCluster(m *testing.M) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, dev.Process.Signal(syscall.SIGTERM), dev.Wait()) }()
-	addresses := regexp.MustCompile(`[\d.]+:\d+(,[\d.]+:\d+)+`)
-	for lines := bufio.NewScanner(banner); brokers == "" && lines.Scan(); {
-		brokers = addresses.FindString(lines.Text())
+	var addresses struct {
+		BootstrapServers string `json:"bootstrap_servers"`
 	}
-	if brokers == "" {
-		return errors.New("troupe dev printed no addresses")
+	if err := json.NewDecoder(banner).Decode(&addresses); err != nil {
+		return fmt.Errorf("troupe dev printed no addresses: %w", err)
 	}
+	brokers = addresses.BootstrapServers
 	m.Run()
 	return nil
 }

@@ -100,7 +100,7 @@ func (p *Process) losePower(f fault.Fault, s *seat) error {
 	}
 	_ = s.stop(killed) // What it failed to store is about to be lost anyway.
 	s.down = fault.LosePower
-	lost, err := s.volume.LosePower(s.options.DataDir)
+	lost, err := s.volume.LosePower()
 	if err != nil {
 		return fmt.Errorf("%v is killed, but its files could not be cut back: %w", f.Broker, err)
 	}

@@ -52,7 +52,7 @@ func (p *Process) newSeat(options Options, allowFaults bool) (*seat, error) {
 	s := &seat{bound: listener.Addr().(*net.TCPAddr), address: net.JoinHostPort(host, strconv.Itoa(int(port))), port: listener}
 	options.Listen = s.bound.String()
 	if allowFaults {
-		s.volume = disk.NewVolatile(disk.OS)
+		s.volume = disk.NewVolatile(disk.OS, options.DataDir)
 		options.Volume, options.pausable = s.volume, true
 		options.loseReply = func(key kmsg.Key) bool { return key == kmsg.Produce && p.losesReply(s) }
 	}

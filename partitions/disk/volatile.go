@@ -5,6 +5,7 @@ import (
 	"io"
 	"io/fs"
 	"path/filepath"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -32,17 +33,20 @@ func BootIDOf(files FS, dir, kernel string) string {
 // counts as synced, and so do names and truncations, which a disk may always store early.
 type Volatile struct {
 	Volume
+	dir string
 
-	mutex sync.Mutex
-	root  tracked
+	mutex   sync.Mutex
+	entries map[string]*tracked
 }
 
-// NewVolatile returns a volume that keeps track of what is written through it.
-func NewVolatile(volume Volume) *Volatile { return &Volatile{Volume: volume} }
+// NewVolatile returns a volume that keeps track of what is written through it to a data directory.
+func NewVolatile(volume Volume, dir string) *Volatile {
+	return &Volatile{Volume: volume, dir: dir, entries: map[string]*tracked{}}
+}
 
 // tracked is a file that has been opened, or a folder on the way to one.
 type tracked struct {
-	entries map[string]*tracked // The volume's mutex guards it.
+	entries map[string]*tracked // It is nil for a file. The volume's mutex guards it.
 
 	// size is how much of the file is synced. An append only loads it.
 	size atomic.Int64
@@ -55,19 +59,16 @@ type tracked struct {
 // place returns the entries of the folder that holds a path, and the path's name there.
 // The caller holds the mutex.
 func (v *Volatile) place(path string) (entries map[string]*tracked, name string) {
-	dir, name := filepath.Split(filepath.Clean(path))
-	folder := &v.root
-	if dir = filepath.Clean(dir); dir != filepath.Dir(dir) {
-		entries, name := v.place(dir)
-		if entries[name] == nil {
-			entries[name] = new(tracked)
+	within, _ := filepath.Rel(v.dir, path) // Every path is made by joining names to dir.
+	names := strings.Split(within, string(filepath.Separator))
+	entries = v.entries
+	for _, folder := range names[:len(names)-1] {
+		if entries[folder] == nil {
+			entries[folder] = &tracked{entries: map[string]*tracked{}}
 		}
-		folder = entries[name]
+		entries = entries[folder].entries
 	}
-	if folder.entries == nil {
-		folder.entries = map[string]*tracked{}
-	}
-	return folder.entries, name
+	return entries, names[len(names)-1]
 }
 
 // Open implements FS.
@@ -136,20 +137,20 @@ func (v *Volatile) replace(path string, with *tracked) (was *tracked) {
 	return was
 }
 
-// LosePower puts a data directory that nobody is using into a new boot, and takes every
+// LosePower puts the data directory, which nobody may be using, into a new boot, and takes every
 // file in it back to what was synced. It returns how many bytes that took off their ends.
-func (v *Volatile) LosePower(dir string) (lost int64, err error) {
+func (v *Volatile) LosePower() (lost int64, err error) {
 	// This comes first, so that no file is ever short in the boot that wrote it.
-	if err := WriteAtomic(v.Volume, filepath.Join(dir, rebootName), []byte(uuid.NewString()), true); err != nil {
+	if err := WriteAtomic(v.Volume, filepath.Join(v.dir, rebootName), []byte(uuid.NewString()), true); err != nil {
 		return 0, err
 	}
-	return v.revert(dir, v.replace(dir, nil))
+	v.mutex.Lock()
+	defer v.mutex.Unlock()
+	defer clear(v.entries)
+	return v.revert(v.dir, &tracked{entries: v.entries})
 }
 
 func (v *Volatile) revert(path string, synced *tracked) (lost int64, err error) {
-	if synced == nil {
-		return 0, nil
-	}
 	if synced.entries != nil {
 		for name, entry := range synced.entries {
 			bytes, failure := v.revert(filepath.Join(path, name), entry)
