@@ -77,7 +77,7 @@ func TestAutomaticAndManualCommitsSurviveTheLossOfTheCoordinator(t *testing.T) {
 func dialOrRetry(ctx context.Context, network, address string) (net.Conn, error) {
 	conn, err := new(net.Dialer).DialContext(ctx, network, address)
 	if err != nil {
-		return nil, net.ErrClosed
+		return nil, &net.OpError{Op: "dial", Net: network, Err: net.ErrClosed}
 	}
 	return conn, nil
 }

@@ -72,7 +72,8 @@ func recordOf(record *kgo.Record) checker.Record {
 // produce sends at every tick, whether or not the last writes were answered. It retries
 // for ever, so no fault excuses a refusal.
 func (c *clients) produce(s *shift, next func() []*checker.Write) {
-	p := producer{c, c.connect(s.ctx), c.unique("producer")}
+	// What piles up in a long outage must still fit the smallest segment.
+	p := producer{c, c.connect(s.ctx, kgo.ProducerBatchMaxBytes(2048)), c.unique("producer")}
 	defer p.client.Close()
 	for s.rest(c.tick) {
 		for _, write := range next() {
