@@ -78,12 +78,20 @@ func TestOnlySoManyFiltersAreWatched(t *testing.T) {
 
 func TestAFloodLeavesCountedHolesAndHidesNoDecision(t *testing.T) {
 	f := newFeed(trace.Filter{})
-	f.add(append([]bus.Event{{Kind: "election"}}, slices.Repeat([]bus.Event{{Kind: "push", To: "broker 2"}}, 1000)...))
+	flood := func(kind, to, topic string) {
+		about := bus.Summary{About: map[string]string{"topic": topic, "partition": "0"}}
+		f.add(slices.Repeat([]bus.Event{{Kind: kind, To: to, Summary: about}}, 1000))
+	}
+	f.add([]bus.Event{{Kind: "fence"}})
+	flood("election", "", "orders")
+	flood("election", "", "__consumer_offsets")
+	flood("push", "broker 2", "orders")
 	events := f.since("", 0).Events
-	require.Len(t, events, 1+keptMessages)
-	require.True(t, events[0].Decision)
-	require.EqualValues(t, 1001-keptMessages+1, events[1].Number)
-	require.Len(t, f.since(f.epoch, 1000).Events, 1)
+	require.Len(t, events, 1+keptDecisions+keptMessages)
+	require.Equal(t, "fence", events[0].Kind)
+	require.Equal(t, "orders", events[1].About["topic"])
+	require.EqualValues(t, 1001-keptDecisions+1, events[1].Number)
+	require.Len(t, f.since(f.epoch, 2000).Events, 1)
 	require.Len(t, f.since("an earlier feed's", 1000).Events, len(events))
 }
 

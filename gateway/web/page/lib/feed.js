@@ -31,7 +31,7 @@ export class Feed {
     for (const event of events) {
       const skipped = event.number - this.#after - 1;
       if (skipped < 0) continue;
-      if (skipped > 0) this.#hole(`${skipped.toLocaleString('en')} missed: more than can be drawn, so narrow the filter`);
+      if (skipped > 0) this.#hole(`${skipped.toLocaleString('en')} missed, since they came faster than can be drawn; a filter helps`);
       if (event.kind === 'missed') this.#hole(`Broker ${event.broker}: ${event.detail}, because ${event.cause}`);
       else this.rows.push({ key: this.#made++, event });
       this.#after = event.number;
