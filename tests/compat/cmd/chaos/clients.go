@@ -141,6 +141,7 @@ func impatience(more ...kgo.Opt) []kgo.Opt {
 	return append([]kgo.Opt{
 		kgo.ProduceRequestTimeout(time.Second), kgo.RequestTimeoutOverhead(time.Second), kgo.FetchMaxWait(time.Second),
 		kgo.MetadataMinAge(250 * time.Millisecond), kgo.RetryBackoffFn(func(int) time.Duration { return 200 * time.Millisecond }),
+		kgo.AlwaysRetryEOF(), // A broker killed during a first request would pass for one that wants SASL.
 	}, more...)
 }
 
