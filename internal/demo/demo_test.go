@@ -5,13 +5,14 @@ import (
 	"flag"
 	"os"
 	"regexp"
+	"runtime"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"go.uber.org/goleak"
+	"golang.org/x/sync/errgroup"
 )
 
 var (
@@ -98,11 +99,13 @@ func TestEachDemoShowsItsPointAndExplainsIt(t *testing.T) {
 		require.NoError(t, err)
 		demos = []Demo{chosen}
 	}
-	// They mostly wait, so all run at once, and not only as many as there are cores.
-	var running sync.WaitGroup
-	defer running.Wait()
+	// t.Parallel does not go with t.Setenv. All at once would be some forty brokers,
+	// whose heartbeats alone swamp a small machine under the race detector.
+	var running errgroup.Group
+	running.SetLimit(runtime.GOMAXPROCS(0))
+	defer running.Wait() //nolint:errcheck // They fail through t.
 	for _, d := range demos {
-		running.Go(func() {
+		running.Go(func() error {
 			t.Run(d.Name, func(t *testing.T) {
 				var first string
 				for run := range *runs {
@@ -115,6 +118,7 @@ func TestEachDemoShowsItsPointAndExplainsIt(t *testing.T) {
 					}
 				}
 			})
+			return nil
 		})
 	}
 }

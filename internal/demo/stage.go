@@ -90,7 +90,9 @@ func (s *stage) fail(err error) {
 }
 
 func (s *stage) check(deed string, err error) {
-	if err != nil {
+	if err != nil && s.ctx.Err() != nil { // The error then says only that a client was closed.
+		s.fail(fmt.Errorf("gave up after %v, while trying to %s", patience, deed))
+	} else if err != nil {
 		s.fail(fmt.Errorf("could not %s: %w", deed, err))
 	}
 }
@@ -102,12 +104,13 @@ func (s *stage) expect(held bool, point string) {
 	}
 }
 
+// await looks less often as it goes on, since looking takes time from brokers that are already slow.
 func (s *stage) await(what string, condition func() bool) {
-	for !condition() {
+	for pause := glance; !condition(); pause = min(pause*5/4, 10*glance) {
 		select {
-		case <-time.After(glance):
+		case <-time.After(pause):
 		case <-s.ctx.Done():
-			s.fail(fmt.Errorf("gave up after %v of waiting until %s", patience, what))
+			s.fail(fmt.Errorf("gave up after %v, while waiting until %s", patience, what))
 		}
 	}
 }
