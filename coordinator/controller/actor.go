@@ -248,7 +248,7 @@ func (a *controllerActor) publish(now time.Time) {
 	for i, voter := range voting {
 		ids[i] = brokerOf(voter.ID)
 	}
-	a.Service.voters.Store(&ids)
+	a.voters.Store(&ids)
 	a.seated.Store(len(voting) >= maxVoters || slices.ContainsFunc(voting, func(voter quorum.Member) bool { return voter.ID == self }))
 }
 
