@@ -2,6 +2,7 @@ package web
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"log/slog"
 	"net/url"
@@ -23,7 +24,7 @@ func TestTabsShareOneAnswerUntilTheClusterChanges(t *testing.T) {
 	m := newMemo(t.Context())
 	m.freshFor = time.Hour
 	var asked atomic.Int32
-	ask := func() ([]byte, error) { asked.Add(1); return nil, nil }
+	ask := func() ([]byte, error) { return json.Marshal(asked.Add(1)) }
 	var tabs sync.WaitGroup
 	for range 20 {
 		tabs.Go(func() { _, _ = m.answer("cluster", ask) })
