@@ -85,6 +85,9 @@ func (l *leader) reviewISR(now time.Time) {
 		case follower.lag(l.log.EndOffset(), now) > l.view.MaxLag:
 			change.Leave = append(change.Leave, follower.id)
 			causes = append(causes, fmt.Sprintf("%v has been behind for more than replica.lag.time.max.ms (%v)", follower.id, l.view.MaxLag))
+		case l.truant(follower, now):
+			change.Leave = append(change.Leave, follower.id)
+			causes = append(causes, fmt.Sprintf("%v has not answered its leader for more than replica.lag.time.max.ms (%v)", follower.id, l.view.MaxLag))
 		}
 	}
 	// The wait spares a leader that is only slow to redial a broker which has

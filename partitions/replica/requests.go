@@ -95,8 +95,8 @@ const (
 	ReadCommitted   Isolation = 1
 )
 
-// Fetch reads committed batches. It is always answered at once; a long poll
-// leaves a Watch, and fetches again when that wakes it.
+// Fetch reads committed batches. It is answered at once, unless that takes a roll call.
+// A long poll leaves a Watch, and fetches again when that wakes it.
 type Fetch struct {
 	Partition catalog.PartitionID
 	// CurrentLeaderEpoch is the client's, or NoLeaderEpoch to skip the check.

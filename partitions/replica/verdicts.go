@@ -10,6 +10,10 @@ import (
 	"github.com/troupe/troupe/partitions/refusal"
 )
 
+// rollCallPatience bounds the verdicts that wait. Once the oldest has waited this long
+// no more are taken, since its client is about to give up and ask again.
+const rollCallPatience = 5 * time.Second
+
 // verdict is an answer that rests on our log being the whole of the partition, and that
 // a client acts on for good. A leader that was deposed unawares lacks what its successor
 // has stored. It would tell a producer of a gap, which means that records were lost, or
@@ -19,6 +23,7 @@ import (
 // answered in our epoch after the request came, so no successor had been elected.
 type verdict struct {
 	rollCall RollCall
+	since    time.Time
 	give     func()
 	withdraw func(error)
 }
@@ -31,8 +36,13 @@ func onceConfirmed[T any](l *leader, reply *Reply[T], give func(), now time.Time
 		give()
 		return
 	}
+	if len(l.verdicts) > 0 && now.Sub(l.verdicts[0].since) >= rollCallPatience {
+		reply.fail(refusal.New(kerr.NotLeaderForPartition,
+			"%v cannot confirm that it leads: a roll call has been open for over %v", l.view.Self.ID, rollCallPatience))
+		return
+	}
 	l.rollCall++
-	l.verdicts = append(l.verdicts, verdict{rollCall: l.rollCall, give: give, withdraw: reply.fail})
+	l.verdicts = append(l.verdicts, verdict{rollCall: l.rollCall, since: now, give: give, withdraw: reply.fail})
 	l.passVerdicts(now)
 }
 
@@ -61,6 +71,12 @@ func (l *leader) callRoll(now time.Time) {
 			l.push(follower, log.Region{}, now)
 		}
 	}
+}
+
+// truant reports whether a follower has kept a verdict waiting for the whole lag time. On a
+// quiet partition one that is stuck is never behind, and so nothing else would end the wait.
+func (l *leader) truant(follower *progress, now time.Time) bool {
+	return len(l.verdicts) > 0 && follower.rollCall < l.verdicts[0].rollCall && now.Sub(l.verdicts[0].since) > l.view.MaxLag
 }
 
 func (l *leader) withdrawVerdicts(err error) {
