@@ -73,6 +73,19 @@ func TestLateObserverGetsTheLatestDecisionsWithTheirCauses(t *testing.T) {
 	require.Equal(t, "10", events[0].Cause)
 }
 
+func TestLongNamesInKeptDecisionsDoNotKeepALateObserverOut(t *testing.T) {
+	t.Parallel()
+	one := newStation(t, 1, "ours")
+	one.start()
+	const decided = 40
+	for i := range decided {
+		about := map[string]string{"group": fmt.Sprint(i, strings.Repeat("x", maxText))}
+		one.Tracer().Decide(Decision{Kind: "rebalance", Summary: Summary{About: about}, Cause: fmt.Sprint(i), Level: slog.LevelDebug})
+	}
+	events := eventsUntil(t, observe(t, one.address, true), func(Event) bool { return true })
+	require.Equal(t, fmt.Sprint(decided-1), events[len(events)-1].Cause)
+}
+
 // account reads until every one of so many numbered notes has been seen or counted as missed.
 func account(t *testing.T, observer *Observer, sent int) (seen int, causes string) {
 	missed, last := 0, -1

@@ -162,9 +162,21 @@ func (n *Node) answer(q question) Presence {
 	// An observer asks after subscribing, and so misses nothing from then on.
 	presence.Trace = n.checkForObservers()
 	if q.Decisions && q.To == n.id {
-		for _, decision := range n.tracer.Decisions() {
-			presence.Decisions = append(presence.Decisions, decision.encode())
-		}
+		presence.Decisions = encodeLatest(n.tracer.Decisions())
 	}
 	return presence
+}
+
+// encodeLatest keeps within answerPiece, since the server would drop a larger answer
+// whole. Clients choose the names in a decision, and with them its size.
+func encodeLatest(decisions []Event) (latest [][]byte) {
+	room := answerPiece
+	for _, decision := range slices.Backward(decisions) {
+		decision.fit()
+		if encoded := decision.encode(); len(encoded) <= room {
+			latest, room = append(latest, encoded), room-len(encoded)
+		}
+	}
+	slices.Reverse(latest)
+	return latest
 }
