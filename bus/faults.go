@@ -32,6 +32,10 @@ func (n *Node) Impair(all ...Impairment) {
 	} else {
 		n.impairments.Store(new(impairments(all)))
 	}
+	n.releaseHealed()
+}
+
+func (n *Node) releaseHealed() {
 	n.delayed.release(func(held *delayedMessage) bool {
 		_, delay := n.impairments.Load().fate(held.lane.peer.id, held.message.frame.kind)
 		return delay == 0

@@ -53,6 +53,19 @@ func TestDelayHoldsOnlySoMuchAndHealingLetsItGo(t *testing.T) {
 	two.arrive(t, "first", "second", "after")
 }
 
+func TestHealingLetsGoAMessageThatWasJustBeingDelayed(t *testing.T) {
+	t.Parallel()
+	one, two := startPair(t)
+	one.reach(two)
+	one.Impair(Impairment{Delay: time.Hour})
+	one.Drop(func(NodeID, Message) bool { // This is asked in the middle of a send.
+		one.Impair()
+		return false
+	})
+	one.Send(2, &note{Text: "caught"})
+	two.arrive(t, "caught")
+}
+
 func TestPausedNodeIsSilentAndLosesNothing(t *testing.T) {
 	t.Parallel()
 	one, two := startPair(t)

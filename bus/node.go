@@ -203,8 +203,8 @@ func (n *Node) SendData(to NodeID, stream Stream, message Message, body Body) {
 const StreamWindow = creditBytes / 4
 
 func (n *Node) send(to NodeID, via laneID, stream Stream, message Message, body Body, bodyResident int) {
-	peer := n.peer(to)
-	dropped, delay := n.impairments.Load().fate(to, message.Kind())
+	peer, impaired := n.peer(to), n.impairments.Load()
+	dropped, delay := impaired.fate(to, message.Kind())
 	if dropped && peer != nil {
 		n.tracer.between(to, message, true)
 	}
@@ -223,6 +223,9 @@ func (n *Node) send(to NodeID, via laneID, stream Stream, message Message, body 
 	n.tracer.Sent(to, message)
 	if delay > 0 {
 		n.delayed.add(&delayedMessage{due: time.Now().Add(delay), lane: peer.lanes[via], stream: stream, message: queued})
+		if n.impairments.Load() != impaired {
+			n.releaseHealed() // Impair may have looked before the message was there.
+		}
 	} else {
 		peer.lanes[via].queue(stream, queued)
 	}
