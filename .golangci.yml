@@ -289,6 +289,18 @@ linters:
             - github.com/troupe/troupe/gateway
             - github.com/troupe/troupe/internal
           deny: *higher-layers
+        demo:
+          list-mode: lax
+          files: ["${base-path}/internal/demo/**", "!$test", "!**/*test/*.go"]
+          allow:
+            - github.com/troupe/troupe$
+            - github.com/troupe/troupe/bus
+            - github.com/troupe/troupe/partitions
+            - github.com/troupe/troupe/internal/nearest
+            - github.com/troupe/troupe/internal/inspect
+            - github.com/troupe/troupe/internal/why
+            - github.com/troupe/troupe/internal/demo
+          deny: *higher-layers
         test-support:
           files: ["$all", "!$test", "!**/*test/*.go", "!${base-path}/tests/**"]
           deny:

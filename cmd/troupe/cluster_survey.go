@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/troupe/troupe/coordinator/group"
 	"github.com/troupe/troupe/coordinator/transaction"
@@ -21,7 +22,7 @@ func surveyStatus(ctx context.Context, bus string) (clusterStatus, error) {
 		status.Controller = new(int32(id))
 	}
 	quorum := why.Quorum(cluster)
-	status.headline = append(quorum.Findings, quorum.Advice...)
+	status.headline = slices.Concat(quorum.Findings, quorum.Advice)
 	for _, broker := range cluster.Brokers {
 		told := brokerStatus{ID: int32(broker.ID), Address: broker.Address, Fenced: broker.Fenced, Reachable: broker.Silence == ""}
 		if told.Reachable {
