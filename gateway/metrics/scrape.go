@@ -8,7 +8,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/troupe/troupe/bus"
 	"github.com/troupe/troupe/gateway"
 	"github.com/troupe/troupe/internal/inspect"
 	"github.com/troupe/troupe/partitions/catalog"
@@ -36,7 +35,7 @@ func (s *scrape) Collect(out chan<- prometheus.Metric) {
 			r.put(counter, float64(tally[name]))
 		}
 		view := broker.Controller.Applied().Current()
-		r.quorum(view, s.cluster.Quorum.Voters)
+		r.quorum(view)
 		r.links()
 		r.disk()
 		if broker.Gateway != nil {
@@ -61,7 +60,7 @@ func (r reading) put(f family, value float64, labels ...string) {
 // heardWithin is how lately a voter must have been heard to count. It is raft's longest election timeout.
 const heardWithin = time.Second
 
-func (r reading) quorum(view *catalog.Catalog, voting []bus.NodeID) {
+func (r reading) quorum(view *catalog.Catalog) {
 	active := r.Controller.Active() == r.ID
 	r.put(activeController, oneIf(active))
 	r.put(controllerSilence, time.Since(r.Controller.LastHeard()).Seconds())
@@ -78,7 +77,7 @@ func (r reading) quorum(view *catalog.Catalog, voting []bus.NodeID) {
 	}
 	r.put(fencedBrokers, fenced)
 	r.put(offlinePartitions, offline)
-	if len(voting) > 0 {
+	if voting := r.Controller.Voters(); len(voting) > 0 {
 		contacts, heard := r.Node.Contacts(), 0.0
 		for _, voter := range voting {
 			heard += oneIf(voter == r.ID || time.Since(contacts[voter].Last) < heardWithin)
