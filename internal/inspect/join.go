@@ -79,11 +79,29 @@ func (s *survey) joinBrokers(c *Cluster, newest *Report, reports map[bus.NodeID]
 			broker.Actors, broker.Limits, broker.History, broker.Latest = report.Actors, report.Limits, report.History, report.Latest
 			broker.ReplicasStopped = report.ReplicasStopped
 			broker.UnheardShards = map[string][]int32{group.Topic: report.Groups.Unheard, transaction.Topic: report.Transactions.Unheard}
+			// A broker that has yet to hear of its election reports on nothing there, and misses nothing.
+			for topic, unheard := range broker.UnheardShards {
+				aware := report.ledBy(id, topic)
+				unaware := slices.DeleteFunc(newest.ledBy(id, topic), func(index int32) bool { return slices.Contains(aware, index) })
+				broker.UnheardShards[topic] = slices.Concat(unheard, unaware)
+			}
 		} else {
 			broker.Silence = cmp.Or(s.silences[id], "the broker that was asked first does not know its address")
 		}
 		c.Brokers = append(c.Brokers, broker)
 	}
+}
+
+// ledBy returns those of a topic's reported partitions that the report's catalog gives to a broker.
+func (r *Report) ledBy(broker bus.NodeID, topic string) (indexes []int32) {
+	if at := slices.IndexFunc(r.Topics, func(t TopicReport) bool { return t.Name == topic }); at >= 0 {
+		for _, told := range r.Topics[at].Partitions {
+			if told.Catalog.Leader == broker {
+				indexes = append(indexes, told.Catalog.ID.Index)
+			}
+		}
+	}
+	return indexes
 }
 
 func (c *Cluster) joinPartitions(newest *Report, reports map[bus.NodeID]*Report) {

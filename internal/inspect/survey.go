@@ -162,8 +162,8 @@ func (q *Question) follow(c *Cluster) (grew bool) {
 			grew = lead(&q.Producers, producer) || grew
 		}
 		for _, topic := range g.Topics() {
-			if !q.AllPartitions && !slices.Contains(q.Topics, topic) {
-				q.Topics, grew = append(q.Topics, topic), true
+			if at, found := slices.BinarySearch(q.Topics, topic); !found && !q.AllPartitions {
+				q.Topics, grew = slices.Insert(q.Topics, at, topic), true
 			}
 		}
 		for _, p := range c.PartitionsRead(g) {

@@ -22,7 +22,7 @@ func (e *explanation) partition(name inspect.PartitionName) bool {
 		if !hindered {
 			e.say("Partition %v takes writes: %v leads it, %s %s in sync, and the high watermark is %d.",
 				name, p.Leader, brokers(p.Catalog.ISR), choose(len(p.Catalog.ISR), "is", "are"), p.HighWatermark)
-			e.outOfSync(p)
+			e.followers(p)
 		} else if !leader.CutOff && leader.NoRoomOn == 0 && len(p.Catalog.ISR) < p.MinISR {
 			e.say("Writes with acks=1 are stored, but the high watermark stays at %d, so nobody reads them yet.", p.HighWatermark)
 		}
@@ -50,12 +50,9 @@ func (e *explanation) hindrance(p *inspect.Partition) bool {
 		return true
 	}
 	switch {
-	case leader == nil:
-		e.admit("The leader of %v gave no account of it.", name)
-		return false
-	case !leader.Leads && leader.Petition != nil:
+	case leader != nil && !leader.Leads && leader.Petition != nil:
 		e.trouble("Partition %v serves nobody: %v waits for the controller to give it a new leader epoch, because %s.", name, p.Leader, leader.Petition.Cause)
-	case !leader.Leads:
+	case leader == nil || !leader.Leads: // With no report and no ailment, its catalog lacks the topic.
 		e.trouble("Partition %v serves nobody: %v has been elected, and has yet to hear of it.", name, p.Leader)
 	case leader.CutOff:
 		e.trouble("Partition %v refuses reads and writes: its leader, %v, hears neither a controller nor enough of its in-sync followers to commit, and so may have been replaced.", name, p.Leader)
@@ -69,7 +66,7 @@ func (e *explanation) hindrance(p *inspect.Partition) bool {
 	case len(p.Catalog.ISR) < p.MinISR:
 		e.trouble("Partition %v refuses writes with acks=all: only %s %s in sync, and min.insync.replicas is %d.",
 			name, brokers(p.Catalog.ISR), choose(len(p.Catalog.ISR), "is", "are"), p.MinISR)
-		e.outOfSync(p)
+		e.followers(p)
 		e.advise("Writes to %v resume once %s caught up. A lower min.insync.replicas would let them in now, with fewer copies.",
 			name, choose(p.MinISR-len(p.Catalog.ISR), "one more replica has", fmt.Sprintf("%d more replicas have", p.MinISR-len(p.Catalog.ISR))))
 	case p.Catalog.Quorum != p.Catalog.WantedQuorum:
@@ -81,11 +78,14 @@ func (e *explanation) hindrance(p *inspect.Partition) bool {
 }
 
 func (e *explanation) succession(p *inspect.Partition) string {
+	heirs := without(slices.Concat(p.Catalog.ISR, p.Catalog.Eligible), []bus.NodeID{p.Leader})
 	switch {
 	case e.cluster.Quorum.Lost:
 		return " No other can be elected without the quorum."
 	case len(p.Replicas) == 1:
 		return " There is no other replica."
+	case p.Catalog.Quorum == 0 && !p.UncleanElection && len(e.silentAmong(heirs)) == len(heirs):
+		return " No other replica that answers is known to have every committed record, so none can take over."
 	case e.broker(p.Leader).Silence != "":
 		return " Another is elected once the controller has missed it for broker.session.timeout.ms."
 	}
@@ -144,11 +144,13 @@ func (e *explanation) offline(p *inspect.Partition) {
 	}
 }
 
-// outOfSync says why each replica outside the ISR is.
-func (e *explanation) outOfSync(p *inspect.Partition) {
+// followers says why each replica outside the ISR is, and names any in it that has fallen silent.
+func (e *explanation) followers(p *inspect.Partition) {
 	for _, follower := range p.LeaderReport().Followers {
 		if !p.Replica(follower.ID).InSync {
 			e.trouble("%v is out of sync: it %s.", follower.ID, e.followerTrouble(p, follower))
+		} else if follower.Silent || e.broker(follower.ID).Silence != "" {
+			e.trouble("%v still counts as in sync, but it %s.", follower.ID, e.followerTrouble(p, follower))
 		}
 	}
 }

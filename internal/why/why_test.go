@@ -15,7 +15,7 @@ import (
 	"github.com/troupe/troupe/partitions/replica"
 )
 
-// tests/faults causes each situation on real brokers. These are the ones that pass too quickly for that.
+// tests/faults causes each situation on real brokers. These need a clock or an order that a test cannot set there.
 
 var noon = time.Date(2026, 3, 1, 12, 0, 0, 0, time.Local)
 

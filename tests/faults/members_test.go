@@ -147,12 +147,15 @@ type member struct {
 	maxPoll time.Duration
 }
 
-func (l *line) join(m *member) error {
-	request := &kmsg.JoinGroupRequest{
+func (m *member) joinRequest() *kmsg.JoinGroupRequest {
+	return &kmsg.JoinGroupRequest{
 		Group: m.group, MemberID: m.id, SessionTimeoutMillis: int32(m.session.Milliseconds()), RebalanceTimeoutMillis: int32(cmp.Or(m.maxPoll, 2*patience).Milliseconds()),
 		ProtocolType: "consumer", Protocols: []kmsg.JoinGroupRequestProtocol{{Name: "range", Metadata: (&kmsg.ConsumerMemberMetadata{Topics: []string{"t"}}).AppendTo(nil)}},
 	}
-	response, err := call(l, request, func(r *kmsg.JoinGroupResponse) int16 { return r.ErrorCode })
+}
+
+func (l *line) join(m *member) error {
+	response, err := call(l, m.joinRequest(), func(r *kmsg.JoinGroupResponse) int16 { return r.ErrorCode })
 	if errors.Is(err, kerr.MemberIDRequired) {
 		m.id = response.MemberID
 		return l.join(m)

@@ -2,6 +2,7 @@ package faults_test
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"strings"
 	"testing"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -106,9 +108,40 @@ func TestWhyTellsWhoCausedEachClassicRebalance(t *testing.T) {
 			require.Empty(s.t, answer.Gaps)
 		},
 		"session": func(s situation) {
-			s.as("frozen").classicMember(s.group, 500*time.Millisecond)
-			s.expect("has no members", `client "frozen" … was dropped, because it sent no heartbeat for session.timeout.ms (500ms). That left the group empty.`,
-				"ADVICE", "raise session.timeout.ms (500ms)")
+			// A session cannot be held still, so another member freezes whenever one has gone unseen.
+			l := s.as("frozen")
+			freezing := func(ctx context.Context, bus, name string) (why.Answer, error) {
+				answer, err := why.Group(ctx, bus, name)
+				if err != nil || strings.Contains(answer.Findings[0], "has no members") {
+					if m := (&member{group: name, session: time.Second}); l.join(m) == nil {
+						_ = l.sync(m) // It fails if the session has already run out.
+					}
+				}
+				return answer, err
+			}
+			require.False(s.t, s.explained(freezing, s.group,
+				`Client "frozen" … still holds its partitions, and has sent no heartbeat for … It is dropped at …, when session.timeout.ms (1s) runs out.`,
+				"ADVICE", `See whether client "frozen" has died`).Healthy)
+			s.expect("has no members", `client "frozen" … was dropped, because it sent no heartbeat for session.timeout.ms (1s). That left the group empty.`,
+				"ADVICE", "raise session.timeout.ms (1s)")
+		},
+		"no SyncGroup": func(s situation) {
+			require.NoError(s.t, s.as("mute").join(&member{group: s.group, session: 2 * patience, maxPoll: 200 * time.Millisecond}))
+			s.expect(`client "mute" … was dropped, because it joined the rebalance but did not ask for its assignment within max.poll.interval.ms (200ms).`)
+		},
+		"awaits a client": func(s situation) {
+			l := s.as("leader")
+			m := s.joinWith(l, 2*patience)
+			_, err := call(l, (&member{group: s.group, session: m.session}).joinRequest(), func(r *kmsg.JoinGroupResponse) int16 { return r.ErrorCode })
+			require.ErrorIs(s.t, err, kerr.MemberIDRequired)
+			inBackground(func() error { return l.join(m) })
+			s.expect("It waits for 1 client that asked for a member id", `client "leader" … asked for a rebalance with the same topics, and gave no reason.`)
+		},
+		"deleted": func(s situation) {
+			require.NoError(s.t, s.line(1).commit(s.group, 1))
+			deleted, err := kadm.NewClient(s.client()).DeleteGroup(s.ctx, s.group)
+			require.NoError(s.t, cmp.Or(err, deleted.Err))
+			s.expect(`There is no group "deleted" now.`, "HISTORY", "the group was deleted, because")
 		},
 		"franz-go polls late": func(s situation) {
 			slow := s.consumer("slow", kgo.BlockRebalanceOnPoll(), kgo.RebalanceTimeout(300*time.Millisecond))
@@ -127,7 +160,12 @@ func TestWhyTellsWhoCausedEachClassicRebalance(t *testing.T) {
 			l := s.as("rdkafka")
 			s.leave(l, s.joinWith(l, 5*time.Minute), nil)
 			require.Empty(s.t, s.expect(`client "rdkafka" … left, and gave no reason. It was most likely closed`).Advice)
-			m := s.joinWith(l, 200*time.Millisecond)
+			// Beside a member with a long max.poll.interval.ms, no step of the rebalance can come too late.
+			other := s.as("other")
+			anchor, m := s.joinWith(other, 2*patience), &member{group: s.group, session: 2 * patience, maxPoll: 200 * time.Millisecond}
+			joined := inBackground(func() error { return l.join(m) })
+			s.expect("is rebalancing")
+			require.NoError(s.t, cmp.Or(other.join(anchor), <-joined))
 			time.Sleep(m.maxPoll) // It is the client's time that passes.
 			s.leave(l, m, nil)
 			s.expect("left, and gave no reason. Either it was closed, or it broke max.poll.interval.ms (200ms): librdkafka", "ADVICE", "maximum poll interval")
@@ -206,6 +244,14 @@ func TestWhyTellsWhoCausedEachRebalanceOfAConsumerGroup(t *testing.T) {
 			revoking(s, 600000)
 			s.expect("is rebalancing (Reconciling)", `Client "slow" … holds up the rebalance: it has not given up the partitions … (max.poll.interval.ms is 10m)`)
 		},
+		"assignor": func(s situation) {
+			l := s.as("a")
+			epoch := s.beat(l, join("m1", 60000, "t")).MemberEpoch
+			s.beat(s.as("b"), join("m2", 60000, "t"))
+			s.expect(`Client "a" … learns of its new assignment at its next heartbeat.`)
+			s.beat(l, beat{MemberID: "m1", MemberEpoch: epoch, ServerAssignor: new("range")})
+			s.expect(`client "a" … changed its assignor.`)
+		},
 		"polls late": func(s situation) {
 			l := s.as("java")
 			s.beat(l, join("m1", 100, "t"))
@@ -233,6 +279,13 @@ func TestWhyTellsWhoCausedEachRebalanceOfAConsumerGroup(t *testing.T) {
 			s.expect("stopped, and kept its place", "started again. It got its partitions back, with no rebalance.")
 		},
 	})
+}
+
+func TestWhyTellsOfAGroupThatWaitsForMoreMembers(t *testing.T) {
+	s := situation{startExplainedGroups(t, "group.initial.rebalance.delay.ms=60000"), "g"}
+	l := s.as("first")
+	inBackground(func() error { return l.join(&member{group: s.group, session: 2 * patience}) })
+	s.expect("It was empty, so it waits until … for more members to come (group.initial.rebalance.delay.ms).")
 }
 
 func TestWhyTellsOfAConsumerGroupsSessionAndOfWhatWasForgotten(t *testing.T) {

@@ -1,7 +1,9 @@
 package faults_test
 
 import (
+	"cmp"
 	"context"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -12,7 +14,10 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/troupe/troupe"
+	"github.com/troupe/troupe/coordinator/group"
 	"github.com/troupe/troupe/internal/why"
 	"github.com/troupe/troupe/partitions/disk/disktest"
 )
@@ -28,19 +33,24 @@ func firstPartition(ctx context.Context, bus, topic string) (why.Answer, error) 
 // for any text within a sentence. The answer's parts follow HISTORY, GAPS and ADVICE.
 func (r *rig) explained(ask question, name string, phrases ...string) why.Answer {
 	r.t.Helper()
+	return explainedAt(r.t, r.options[r.ids()[0]].Bus, ask, name, phrases...)
+}
+
+func explainedAt(t *testing.T, bus string, ask question, name string, phrases ...string) why.Answer {
+	t.Helper()
 	var parts []string
 	for _, phrase := range phrases {
 		parts = append(parts, strings.ReplaceAll(regexp.QuoteMeta(phrase), "…", ".*"))
 	}
 	wanted := regexp.MustCompile(strings.Join(parts, `(?s:.*)`))
 	for deadline := time.Now().Add(patience); ; time.Sleep(40 * time.Millisecond) {
-		a, err := ask(r.ctx, r.options[r.ids()[0]].Bus, name)
+		a, err := ask(t.Context(), bus, name)
 		text := strings.Join(slices.Concat(a.Findings, []string{"HISTORY"}, a.History, []string{"GAPS"}, a.Gaps, []string{"ADVICE"}, a.Advice), "\n")
 		if err == nil && wanted.MatchString(text) {
-			r.t.Log("\n" + text)
+			t.Log("\n" + text)
 			return a
 		}
-		require.False(r.t, time.Now().After(deadline), "no answer had %q; the last was (error: %v)\n%s", phrases, err, text)
+		require.False(t, time.Now().After(deadline), "no answer had %q; the last was (error: %v)\n%s", phrases, err, text)
 	}
 }
 
@@ -71,7 +81,7 @@ func TestWhyTellsWhoHoldsBackTheWatermarkAndWhyTheISRChanged(t *testing.T) {
 	r.create("u", append([]id{gone}, others(all, gone)...), "min.insync.replicas=3")
 	r.stop(gone)
 	r.explained(firstPartition, "u", "u/0 refuses writes with acks=all: only brokers … are in sync, and min.insync.replicas is 3.",
-		"is out of sync: it was shut down at …, and does not answer (nothing listens",
+		"is out of sync: it was shut down at …, and does not answer (nothing listens", "Writes with acks=1 are stored, but the high watermark stays at 0",
 		"HISTORY", "took over from "+gone.String()+" as leader, because … shutting down.",
 		"GAPS", "History from "+gone.String()+" is missing", "ADVICE", "Bring "+gone.String()+" back.")
 	r.start(gone)
@@ -87,7 +97,7 @@ func TestWhyTellsWhoHoldsBackTheWatermarkAndWhyTheISRChanged(t *testing.T) {
 }
 
 func TestWhyTellsWhomAnOfflinePartitionAwaitsAndOfAnUncleanElection(t *testing.T) {
-	r := startRig(t, 3, "replica.lag.time.max.ms=300")
+	r := startRig(t, 3, "replica.lag.time.max.ms=300", "broker.session.timeout.ms=120000")
 	pair := others(all, r.controller())
 	leader, follower := pair[0].String(), pair[1].String()
 	r.create("t", pair, "min.insync.replicas=1")
@@ -99,6 +109,9 @@ func TestWhyTellsWhomAnOfflinePartitionAwaitsAndOfAnUncleanElection(t *testing.T
 	r.explained(firstPartition, "t", "t/0 takes writes", "is out of sync: it runs, and its log is 1 record behind",
 		"HISTORY", follower+" left the ISR, because … replica.lag.time.max.ms (300ms).")
 
+	r.running[pair[0]].Node().Gate().Shut()
+	r.explained(firstPartition, "t", "t/0 serves nobody: its leader, "+leader+", does not answer … so none can take over.")
+
 	r.kill(pair[0])
 	r.explained(firstPartition, "t", "t/0 has been offline since", "It waits for "+leader+", which alone is known to have every committed record.",
 		"HISTORY", "it lost its leader, "+leader+", and went offline, because "+leader+" was fenced",
@@ -109,6 +122,91 @@ func TestWhyTellsWhomAnOfflinePartitionAwaitsAndOfAnUncleanElection(t *testing.T
 	r.awaitLeader("t", pair[1])
 	r.start(pair[0])
 	r.explained(firstPartition, "t", "HISTORY", follower+" won an unclean election, because … from offset 1 on", leader+" dropped offsets [1,2), because")
+}
+
+// startWithLongSessions leaves whatever waits for a fencing, or for a change of the ISR, as it is.
+func startWithLongSessions(t *testing.T) (r *rig, controller, other id) {
+	r = startRig(t, 3, "broker.session.timeout.ms=120000", "replica.lag.time.max.ms=3600000")
+	controller = r.controller()
+	return r, controller, others(all, controller)[0]
+}
+
+func TestWhyTellsOfAPausedBrokerBeforeItIsFenced(t *testing.T) {
+	r, controller, paused := startWithLongSessions(t)
+	r.create("t", []id{paused, controller})
+	r.create("followed", []id{controller, paused})
+	require.NoError(t, r.coordinateOn(controller).commit("g", 0))
+	r.running[paused].Node().Gate().Shut()
+
+	require.False(t, r.explained(firstPartition, "followed", "still counts as in sync, but it does not answer (it is paused).", "ADVICE", "Bring "+paused.String()+" back.").Healthy)
+	r.explained(firstPartition, "t", "t/0 serves nobody: its leader, "+paused.String()+", does not answer … Another is elected once")
+	r.explained(why.Group, "g", "It cannot read t/0, which has no leader that answers.", "ADVICE", "`troupe why partition t/0`")
+}
+
+func TestWhyTellsOfALeaderThatHasYetToHearOfItsElection(t *testing.T) {
+	r, _, unaware := startWithLongSessions(t)
+	aware := *r
+	aware.running = maps.Clone(r.running)
+	delete(aware.running, unaware)
+	for _, n := range aware.ids() {
+		r.drop(n, "raft", unaware)
+	}
+	aware.create("t", []id{unaware})
+	aware.create(group.Topic, []id{unaware}, "cleanup.policy=compact")
+
+	elected := unaware.String() + " has been elected, and has yet to hear of it."
+	require.False(t, r.explained(firstPartition, "t", "t/0 serves nobody: "+elected).Healthy)
+	// Whether there is such a group is more than its coordinator knows.
+	r.explained(why.Group, "g", `The coordinator of group "g", `+unaware.String()+", can store nothing", elected)
+}
+
+func TestWhyTellsOfALeaderThatWaitsForTheController(t *testing.T) {
+	r, controller, leader := startWithLongSessions(t)
+	follower := others(all, controller, leader)[0]
+	r.create("t", []id{leader, controller, follower})
+	r.create("u", []id{leader, controller, follower})
+	r.write("t", "r0")
+	r.drop(leader, "command", all...)
+
+	change := kmsg.IncrementalAlterConfigsRequestResource{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: "t"}
+	change.Configs = []kmsg.IncrementalAlterConfigsRequestResourceConfig{{Name: "troupe.commit.rule", Value: new("quorum")}}
+	r.ask(controller, &kmsg.IncrementalAlterConfigsRequest{Resources: []kmsg.IncrementalAlterConfigsRequestResource{change}})
+	r.explained(firstPartition, "t", "t/0 commits nothing until the controller has confirmed its change of troupe.commit.rule")
+
+	_, err := r.produce(leader, "t", kgo.LeaderAck(), values("r1"))
+	require.NoError(t, err)
+	r.crash(leader, "replica t/0")
+	r.explained(firstPartition, "t", "t/0 serves nobody: "+leader.String()+" waits for the controller to give it a new leader epoch, because its leader restarted.")
+
+	r.stop(follower)
+	r.start(follower)
+	r.explained(firstPartition, "u", "is out of sync: it has every record, and waits for the controller to let it into the ISR.")
+	r.heal(leader)
+	r.explained(firstPartition, "t", "All is well.")
+}
+
+func TestWhyTellsOfAFencedBrokerThatRuns(t *testing.T) {
+	r := startRig(t, 3, "broker.session.timeout.ms=1000")
+	r.create("t", all)
+	r.cut(3, 1, 2)
+	r.explained(firstPartition, "t", "Broker 3 is out of sync: it was fenced at …; it runs, but is out of contact with brokers 1 and 2.", "ADVICE", "Check the links")
+}
+
+func TestWhyTellsOfStoppedReplicasAndALossOfPower(t *testing.T) {
+	t.Parallel()
+	ctx := t.Context()
+	cluster, err := troupe.Start(ctx, troupe.Config{Settings: pairs([]string{"min.insync.replicas=1", "broker.session.timeout.ms=120000"})})
+	require.NoError(t, err)
+	defer cluster.Close()
+	client, err := kgo.NewClient(kgo.SeedBrokers(cluster.Addrs()...))
+	require.NoError(t, err)
+	defer client.Close()
+	_, err = kadm.NewClient(client).CreateTopic(ctx, 1, 3, nil, "t")
+	require.NoError(t, err)
+
+	require.NoError(t, cmp.Or(cluster.StopReplicas(ctx, 2), cluster.StopReplicas(ctx, 3), cluster.LosePower(ctx, 1), cluster.Restart(ctx, 1)))
+	explainedAt(t, cluster.BusAddr(), firstPartition, "t", "No replica is known to have every committed record, so it waits for brokers 2 and 3",
+		"has had its replicas stopped by a fault", "Broker 1 may have lost records", "ADVICE", "Restart broker")
 }
 
 func TestWhyTellsOfFailedAndFullDisks(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/troupe/troupe/coordinator/transaction"
 	"github.com/troupe/troupe/internal/why"
@@ -15,6 +16,7 @@ import (
 func TestWhyTellsWhomATransactionHoldsBackAndWhyItEnded(t *testing.T) {
 	r, both := startTransactors(t, all, all, []id{2, 3, 1})
 	x := both[1]
+	r.explained(why.Transaction, x.name, "has no open transaction: its producer has begun none since it got epoch")
 	x.open("a", 1)
 	r.write(x.name, "b", "c")
 	const open = `Transaction "version-2" has been open for … Its transaction.timeout.ms is 1m30s, so it is aborted at`
@@ -44,11 +46,31 @@ func TestWhyTellsWhomATransactionHoldsBackAndWhyItEnded(t *testing.T) {
 	x.claim()
 	require.Error(t, x.persist(zombie))
 	x.claim()
-	x.write("f")
+	_ = x.persist(x.writing(x.name, "f")) // It opens the transaction, which may time out before the record is stored.
 	r.explained(why.Transaction, x.name, "was aborted at", "HISTORY", "its producer aborted a transaction after … The protocol lets it give no reason.",
 		`a new producer (client "kgo" at 127.0.0.1) claimed the id. That aborted a transaction`, "a request from a producer that had been fenced was refused.",
 		"claimed the id, which fenced the one before.", "the coordinator aborted a transaction and fenced its producer, because … transaction.timeout.ms (100ms).",
 		"ADVICE", "its own transactional.id", "End each transaction within transaction.timeout.ms (100ms)")
+}
+
+func TestWhyTellsOfAProducerThatRenewsItsEpochOrOutlivesItsTimeout(t *testing.T) {
+	r, both := startTransactors(t, all, all, all)
+	x := both[1]
+	x.write("a")
+	renewal := &kmsg.InitProducerIDRequest{TransactionalID: &x.name, TransactionTimeoutMillis: int32(x.timeout.Milliseconds())}
+	renewal.ProducerID, renewal.ProducerEpoch = x.identity()
+	x.must(func(l *line) error {
+		_, err := call(l, renewal, func(r *kmsg.InitProducerIDResponse) int16 { return r.ErrorCode })
+		return err
+	})
+	r.explained(why.Transaction, x.name, "HISTORY", "its producer asked for a new epoch, as one does after an error. That aborted a transaction")
+
+	x.timeout = 100 * time.Millisecond
+	x.claim()
+	_ = x.persist(x.writing(x.name, "b")) // It may time out before the record is stored.
+	r.explained(why.Transaction, x.name, "was aborted at", "HISTORY", "transaction.timeout.ms (100ms)")
+	require.Error(t, x.persist(x.writing(x.name, "c")))
+	r.explained(why.Transaction, x.name, "HISTORY", "its producer carried on with the transaction that had timed out, and was refused.")
 }
 
 func TestWhyTellsOfAMarkerThatAShortISRRefusesAndOfAHangingTransaction(t *testing.T) {
