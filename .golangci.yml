@@ -251,6 +251,7 @@ linters:
             - github.com/troupe/troupe/partitions
             - github.com/troupe/troupe/coordinator
             - github.com/troupe/troupe/internal/nearest
+            - github.com/troupe/troupe/internal/fault
             - github.com/troupe/troupe/internal/inspect
             - github.com/troupe/troupe/internal/why
           deny: *higher-layers

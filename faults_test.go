@@ -20,6 +20,7 @@ import (
 
 	"github.com/troupe/troupe"
 	"github.com/troupe/troupe/bus"
+	"github.com/troupe/troupe/internal/why"
 )
 
 // stage is a cluster with the topic t, of one partition.
@@ -218,6 +219,7 @@ func TestLossOfPowerTakesWhatWasNotSynced(t *testing.T) {
 			s.must(s.Restart(s.ctx, 1))
 			s.awaitEvent("registration", "may have lost unsynced data")
 			s.expect(survivors...)
+			require.Contains(t, s.explanation(), "Acknowledged records may have been lost in the election at")
 		})
 	}
 }
@@ -362,4 +364,30 @@ func TestCloseLeavesNothingBehindWhateverIsInForce(t *testing.T) {
 	for broker := 1; broker <= 5; broker++ {
 		require.True(t, s.refuses(broker))
 	}
+}
+
+func (s stage) explanation() string {
+	answer, err := why.Partition(s.ctx, s.BusAddr(), "t", 0)
+	s.must(err)
+	return strings.Join(slices.Concat(answer.Findings, answer.Advice), " ")
+}
+
+func TestWhyNamesTheFaultsInForceEvenWhenNoBrokerAnswers(t *testing.T) {
+	s := newStage(t, troupe.Config{Brokers: 1})
+	require.NotContains(t, s.explanation(), "fault")
+	s.must(s.Kill(s.ctx, 1))
+	require.Equal(t, "There is no metadata quorum, since no broker answers. A fault is in force, on purpose: broker 1 is killed. "+
+		"`troupe fault heal` ends every fault. Bring the brokers back, with their data directories.", s.explanation())
+}
+
+func TestWhyTellsOfAGroupThatCannotBeStarted(t *testing.T) {
+	s := newStage(t, troupe.Config{Settings: map[string]string{"offsets.topic.num.partitions": "1"}})
+	s.eventually(func() bool { return kadm.NewClient(s.client()).FindGroupCoordinators(s.ctx, "g").Ok() })
+	s.must(s.StopReplicas(s.ctx, 2))
+	s.must(s.StopReplicas(s.ctx, 3))
+	s.eventually(func() bool {
+		answer, _ := why.Group(s.ctx, s.BusAddr(), "g")
+		text := strings.Join(answer.Findings, " ")
+		return strings.Contains(text, "can store nothing for it") && strings.Contains(text, `There is no group "g" yet`)
+	})
 }

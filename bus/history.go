@@ -80,7 +80,12 @@ func (t *Tracer) Decide(decision Decision) {
 	}
 	var attributes []slog.Attr
 	for _, name := range slices.Backward(slices.Sorted(maps.Keys(decision.About))) {
-		attributes = append(attributes, slog.String(name, decision.About[name]))
+		// The logger's own "broker" is the one that writes the line.
+		key := name
+		if name == "broker" {
+			key = "about_broker"
+		}
+		attributes = append(attributes, slog.String(key, decision.About[name]))
 	}
 	attributes = append(attributes, slog.String("cause", decision.Cause))
 	t.logger.LogAttrs(context.Background(), decision.Level, decision.Kind+": "+decision.Detail, attributes...)

@@ -17,6 +17,9 @@ func surveyStatus(ctx context.Context, bus string) (clusterStatus, error) {
 	if err != nil {
 		return clusterStatus{}, err
 	}
+	if cluster.Silent() {
+		return clusterStatus{}, fmt.Errorf("there is no metadata quorum, since no broker answers at %s or its peers; bring them back, or see \"troupe fault list\"", bus)
+	}
 	status := clusterStatus{ClusterID: cluster.ID, QuorumLost: &cluster.Quorum.Lost}
 	if id := cluster.Quorum.Controller; id != 0 {
 		status.Controller = new(int32(id))

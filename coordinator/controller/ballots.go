@@ -9,6 +9,7 @@ package controller
 // has applied its own registration, which follows that end.
 
 import (
+	"cmp"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -119,11 +120,17 @@ func (r *round) electMostComplete(p *revision) {
 		return
 	}
 	p.Leader = slices.MaxFunc(alive, func(a, b catalog.BrokerID) int { return logs[a].Compare(logs[b]) })
+	// A committed record is on at least so many replicas, and is safe while one of those is trusted.
+	doubted, holders := p.Distrusted, cmp.Or(p.Quorum, p.minISR)
 	p.ISR, p.Eligible, p.level = nil, nil, slog.LevelWarn
 	p.enter(p.Leader)
 	end := logs[p.Leader].End
 	p.cause = fmt.Sprintf("no replica was known to have every committed record, and of all their logs this is the most complete, ending at offset %d", end)
-	if p.unclean = len(absent) > 0; p.unclean {
+	if p.unclean = len(doubted) >= holders; p.unclean {
+		p.cause += fmt.Sprintf("; brokers %s may have lost data, so acknowledged records from there on may be lost", catalog.FormatBrokers(doubted))
+	}
+	if len(absent) > 0 {
+		p.unclean = true
 		p.cause = fmt.Sprintf("unclean.leader.election.enable is on; records from offset %d on, and any others that only brokers %s hold, may be lost",
 			end, catalog.FormatBrokers(absent))
 	}

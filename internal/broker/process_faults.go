@@ -215,7 +215,7 @@ func (p *Process) losesReply(s *seat) bool {
 const askedFor = "someone asked for it"
 
 // Witness implements fault.Process.
-func (p *Process) Witness(f fault.Fault) { p.announce(f, ", in another process") }
+func (p *Process) Witness(f fault.Fault) { p.announce(f, " (this broker was told by its peer)") }
 
 func (p *Process) announce(f fault.Fault, more string) {
 	decision := bus.Decision{Kind: "fault", Summary: bus.Summary{Detail: f.String() + more}, Cause: askedFor, Level: slog.LevelWarn, Facts: bus.NewFacts(f)}

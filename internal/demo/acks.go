@@ -105,5 +105,5 @@ func loseTheFollowers(s *stage) {
 	s.table(rows...)
 	s.expect(shown, "a write is refused when, and only when, too few replicas are in sync")
 	s.conclude(`%d writes found fewer replicas in sync than the minimum, got %s, and stored nothing.
-		A minimum above the number of replicas asks for all of them.`, refusals, kerr.NotEnoughReplicas.Message)
+		A topic with fewer replicas than the minimum needs only those that it has.`, refusals, kerr.NotEnoughReplicas.Message)
 }

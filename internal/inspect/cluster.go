@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"slices"
 	"time"
 
 	"github.com/troupe/troupe/actors"
@@ -153,4 +154,9 @@ type Transaction struct {
 	Timeout time.Duration `json:"-"`
 	// Partitions are those that have yet to get their marker.
 	Partitions []PartitionName `json:"partitions"`
+}
+
+// Silent reports whether no broker answered, so that nothing is known.
+func (c *Cluster) Silent() bool {
+	return !slices.ContainsFunc(c.Brokers, func(b Broker) bool { return b.Silence == "" })
 }

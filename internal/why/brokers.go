@@ -20,6 +20,9 @@ func (e *explanation) quorum() {
 	const effect = "Until the quorum is back, no leader is elected, no broker is fenced or let in, and no ISR or topic changes."
 	absent, needed := e.silentAmong(quorum.Voters), len(quorum.Voters)/2+1
 	switch short := needed - (len(quorum.Voters) - len(absent)); {
+	case e.cluster.Silent():
+		e.trouble("There is no metadata quorum, since no broker answers.")
+		e.advise("Bring the brokers back, with their data directories.")
 	case !quorum.Lost:
 		e.trouble("The metadata quorum is electing a controller.")
 	case len(quorum.Voters) == 0:

@@ -17,9 +17,12 @@ func (e *explanation) group(id string) bool {
 	if home == nil {
 		return e.unknowable()
 	}
+	said := len(e.Findings)
 	heard, g := e.coordinator("group "+quote(id), home), e.cluster.Group(id)
 	episodes := e.groupEpisodes(id)
 	switch {
+	case g == nil && heard && len(e.Findings) > said && len(episodes) == 0:
+		e.say("There is no group %s yet, and a consumer cannot start one until that is mended.", quote(id))
 	case g == nil && heard && len(episodes) == 0:
 		return false
 	case g == nil && heard:

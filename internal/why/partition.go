@@ -28,7 +28,9 @@ func (e *explanation) partition(name inspect.PartitionName) bool {
 		}
 		e.heldReaders(p)
 	}
-	if e.Healthy {
+	if at, unclean := e.lastUncleanElection(p); unclean {
+		e.say("Acknowledged records may have been lost in the election at %s.", e.clock(at))
+	} else if e.Healthy {
 		e.say("All is well.")
 	}
 	e.retell(e.partitionEpisodes(p), p, p.Catalog.ID.Subject(), partitionKinds)
@@ -93,7 +95,7 @@ func (e *explanation) succession(p *inspect.Partition) string {
 }
 
 func (e *explanation) offline(p *inspect.Partition) {
-	name, known, since := p.Name(), p.Catalog, ""
+	name, known, since := p.Name(), p.Catalog, "is offline"
 	if went := e.recall(known.ID.Subject(), "offline", "ballot", "election"); len(went) > 0 {
 		// It may have gone through several epochs with no leader.
 		at := len(went)
@@ -101,10 +103,10 @@ func (e *explanation) offline(p *inspect.Partition) {
 			at--
 		}
 		if at < len(went) {
-			since = " since " + e.clock(went[at].Event.Time)
+			since = "has been offline since " + e.clock(went[at].Event.Time)
 		}
 	}
-	e.trouble("Partition %v has been offline%s: it has no leader, so it takes no writes and serves no reads.", name, since)
+	e.trouble("Partition %v %s: it has no leader, so it takes no writes and serves no reads.", name, since)
 
 	var absent []bus.NodeID
 	for _, id := range known.Replicas {
@@ -126,6 +128,7 @@ func (e *explanation) offline(p *inspect.Partition) {
 		awaited = known.Eligible
 		e.say("It waits for %s%s, which %s known to have every committed record.",
 			choose(len(awaited), "", "any of "), brokers(awaited), choose(len(awaited), "alone is", "alone are"))
+		e.admit("A broker that has lost power or its disk comes back without that trust, and the partition then waits for all its replicas.")
 	default:
 		e.say("No replica is known to have every committed record, so it waits for %s, to elect the most complete log of all.", brokers(absent))
 	}
@@ -206,7 +209,7 @@ func (e *explanation) heldWatermark(p *inspect.Partition) (held bool) {
 		}
 	}
 	if held && p.Catalog.Quorum == 0 && p.MinISR > 1 && p.MinISR < len(p.Replicas) {
-		e.advise("With troupe.commit.rule=quorum, %s would commit on any %d replicas, and not wait for the slowest.", p.Topic, p.MinISR)
+		e.advise("With troupe.commit.rule=quorum, topic %s would commit on any %d replicas, and not wait for the slowest.", p.Topic, p.MinISR)
 	}
 	return held
 }

@@ -2,6 +2,7 @@ package why
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/troupe/troupe/bus"
 	"github.com/troupe/troupe/coordinator/controller"
@@ -23,6 +24,15 @@ func (e *explanation) partitionEpisodes(p *inspect.Partition) (episodes []episod
 		episodes = append(episodes, told)
 	}
 	return episodes
+}
+
+func (e *explanation) lastUncleanElection(p *inspect.Partition) (at time.Time, found bool) {
+	for _, kept := range e.recall(p.Catalog.ID.Subject(), "election") {
+		if facts, read := bus.ReadFacts[controller.Revised](kept.Facts); read && facts.Unclean {
+			at, found = kept.Event.Time, true
+		}
+	}
+	return at, found
 }
 
 func describeRevision(facts controller.Revised, cause string) string {

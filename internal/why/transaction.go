@@ -23,9 +23,12 @@ func (e *explanation) transaction(id string) bool {
 	if home == nil {
 		return e.unknowable()
 	}
+	said := len(e.Findings)
 	heard, t := e.coordinator("transaction "+quote(id), home), e.cluster.Transaction(id)
 	episodes := e.transactionEpisodes(id)
 	switch {
+	case t == nil && heard && len(e.Findings) > said && len(episodes) == 0:
+		e.say("There is no transactional id %s yet, and a producer cannot claim one until that is mended.", quote(id))
 	case t == nil && heard && len(episodes) == 0:
 		return false
 	case t == nil && heard:

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/troupe/troupe/internal/fault"
 	"github.com/troupe/troupe/internal/inspect"
 	"github.com/troupe/troupe/internal/nearest"
 )
@@ -32,12 +33,12 @@ type Answer struct {
 
 // Group explains a consumer group. For a name that is not known, the error is a *nearest.UnknownError.
 func Group(ctx context.Context, busAddress, name string) (Answer, error) {
-	c, err := inspect.Survey(ctx, busAddress, inspect.Query{Groups: []string{name}, History: true, Patience: patience})
+	c, faults, err := survey(ctx, busAddress, inspect.Query{Groups: []string{name}, History: true, Patience: patience})
 	if err != nil {
 		return Answer{}, err
 	}
 	if e := explain(c); e.group(name) {
-		return e.Answer, nil
+		return e.withFaults(faults), nil
 	}
 	if c, err = inspect.Survey(ctx, busAddress, inspect.Query{AllGroups: true}); err != nil {
 		return Answer{}, err
@@ -52,12 +53,12 @@ func Group(ctx context.Context, busAddress, name string) (Answer, error) {
 // Partition explains a partition, and fails as Group does.
 func Partition(ctx context.Context, busAddress, topic string, index int32) (Answer, error) {
 	name := inspect.PartitionName{Topic: topic, Index: index}
-	c, err := inspect.Survey(ctx, busAddress, inspect.Query{Partitions: []inspect.PartitionName{name}, History: true, Patience: patience})
+	c, faults, err := survey(ctx, busAddress, inspect.Query{Partitions: []inspect.PartitionName{name}, History: true, Patience: patience})
 	if err != nil {
 		return Answer{}, err
 	}
 	if e := explain(c); e.partition(name) {
-		return e.Answer, nil
+		return e.withFaults(faults), nil
 	}
 	count := c.PartitionCounts[topic]
 	if count == 0 {
@@ -73,12 +74,12 @@ func Partition(ctx context.Context, busAddress, topic string, index int32) (Answ
 
 // Transaction explains a transactional id, and fails as Group does.
 func Transaction(ctx context.Context, busAddress, id string) (Answer, error) {
-	c, err := inspect.Survey(ctx, busAddress, inspect.Query{Transactions: []string{id}, History: true, Patience: patience})
+	c, faults, err := survey(ctx, busAddress, inspect.Query{Transactions: []string{id}, History: true, Patience: patience})
 	if err != nil {
 		return Answer{}, err
 	}
 	if e := explain(c); e.transaction(id) {
-		return e.Answer, nil
+		return e.withFaults(faults), nil
 	}
 	if c, err = inspect.Survey(ctx, busAddress, inspect.Query{AllTransactions: true}); err != nil {
 		return Answer{}, err
@@ -88,6 +89,12 @@ func Transaction(ctx context.Context, busAddress, id string) (Answer, error) {
 		known = append(known, t.ID)
 	}
 	return Answer{}, unknown(c, "transactional id", id, known)
+}
+
+func survey(ctx context.Context, busAddress string, q inspect.Query) (*inspect.Cluster, []fault.Fault, error) {
+	faults := askForFaults(ctx, busAddress)
+	c, err := inspect.Survey(ctx, busAddress, q)
+	return c, faults(), err
 }
 
 func unknown(c *inspect.Cluster, noun, name string, known []string) error {

@@ -55,7 +55,7 @@ func (c checkpoint) encode() ([]byte, error) {
 func decodeCheckpoint(data []byte) (checkpoint, error) {
 	body := len(data) - crc32.Size
 	if body < 1 || data[0] != checkpointFormat || crc32.ChecksumIEEE(data[:body]) != binary.BigEndian.Uint32(data[body:]) {
-		return nil, errors.New("the file is damaged")
+		return nil, errors.New("the file is incomplete, as after a loss of power, or damaged")
 	}
 	var c checkpoint
 	if err := checkpointDecoder.Unmarshal(data[1:body], &c); err != nil {

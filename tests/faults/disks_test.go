@@ -105,7 +105,7 @@ func TestAfterAPowerLossEverywhereTheMostCompleteLogLeads(t *testing.T) {
 
 	r.start(1, 2)
 	r.awaitLeader("t", catalog.NoBroker)
-	r.explained(firstPartition, "t", "t/0 has been offline", "waits for broker 3", "Brokers 1 and 2 may have lost records")
+	r.explained(firstPartition, "t", "t/0 … offline", "waits for broker 3", "Brokers 1 and 2 may have lost records")
 	r.start(3)
 	r.awaitLeader("t", 3)
 	r.expect("t", "a", "b")
