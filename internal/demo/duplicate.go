@@ -43,7 +43,7 @@ func retryAfterFailover(wantedCopies int, options ...kgo.Opt) func(*stage) {
 		retry := s.traced(trace, "the retry", func(e bus.Event) bool { return e.Kind == "produce" && e.Broker == successor })
 		s.say("producer", "retries m2 at %v: %s", retry.Broker, retry.Detail)
 		if len(s.stored(int32(successor), orders).places("m2")) == 1 {
-			s.because(s.decision(orders, "duplicate", ""), successor.String(), "stores nothing")
+			s.because(s.decision("duplicate", ""), successor.String(), "stores nothing")
 		}
 		s.say("producer", "is told that m2 is at offset %d, and sends m3", offset)
 		s.write(producer, "m3")

@@ -14,7 +14,7 @@ func (s *stage) leader() bus.NodeID {
 
 // showElection waits for a new leader, and tells why the controller chose one.
 func (s *stage) showElection() bus.NodeID {
-	election, leader := s.decision(orders, "election", ""), s.leader()
+	election, leader := s.decision("election", ""), s.leader()
 	s.because(election, "controller", "makes %v the leader", leader)
 	return leader
 }

@@ -23,13 +23,12 @@ func (s *stage) survey(query inspect.Query) *inspect.Cluster {
 	return cluster
 }
 
-// decision waits for one of a kind, about a topic or a group, whose text has these words. It returns the latest.
-func (s *stage) decision(about, kind, words string) (latest bus.Event) {
+// decision waits for one of a kind, about the demo's topic, whose text has these words. It returns the latest.
+func (s *stage) decision(kind, words string) (latest bus.Event) {
 	s.await(fmt.Sprintf("a broker makes a decision of kind %q", kind), func() bool {
 		for _, broker := range s.survey(inspect.Query{Latest: true}).Brokers {
 			for _, e := range broker.Latest {
-				concerns := e.About["topic"] == about || e.About["group"] == about
-				if concerns && e.Kind == kind && strings.Contains(e.Detail+e.Cause, words) && e.Time.After(latest.Time) {
+				if e.About["topic"] == orders && e.Kind == kind && strings.Contains(e.Detail+e.Cause, words) && e.Time.After(latest.Time) {
 					latest = e
 				}
 			}

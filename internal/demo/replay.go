@@ -87,7 +87,7 @@ func startWithoutAnOffset(s *stage) {
 	s.check("lower the retention", err)
 	s.check("lower the retention", altered[0].Err)
 	s.say("operator", "lowers retention.ms to one day")
-	deletion := s.decision(orders, "deletion", "")
+	deletion := s.decision("deletion", "")
 	s.await("the old records' files are gone", func() bool { return len(s.stored(1, orders)) < len(had) })
 	deleted, _ := had.compare(s.stored(1, orders))
 	s.because(deletion, deletion.Broker.String(), "deletes %v", deleted)

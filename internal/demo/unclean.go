@@ -68,7 +68,7 @@ func electAStaleFollower(s *stage) {
 	bringBack(s, dead)
 	s.awaitStored("m3", everyBroker...)
 	dropped, _ := had.compare(s.stored(int32(dead), orders))
-	s.because(s.decision(orders, "truncation", ""), dead.String(), "drops its extra records (%v)", dropped)
+	s.because(s.decision("truncation", ""), dead.String(), "drops its extra records (%v)", dropped)
 	s.showLogs()
 	read := s.read()
 	s.say("consumer", "reads %v", read)

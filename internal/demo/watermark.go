@@ -61,7 +61,7 @@ func outlastTheSlowFollower(s *stage) {
 	offsets := []int64{s.acknowledged(m1), s.acknowledged(m2)}
 	s.expect(!s.partition(orders).Replica(slowFollower).InSync, "the commit waits until the slow follower is out of sync")
 	s.awaitISR(orders, 1, 2)
-	s.because(s.decision(orders, "isr", slowFollower.String()+" has been behind"), "controller", "shrinks the in-sync replicas")
+	s.because(s.decision("isr", slowFollower.String()+" has been behind"), "controller", "shrinks the in-sync replicas")
 	concludeCommitted(s, offsets, false)
 }
 
