@@ -3,11 +3,13 @@ package main
 import (
 	"net"
 	"os"
+	"regexp"
 	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/urfave/cli/v2"
 )
@@ -98,11 +100,12 @@ func TestHelpRunsNothing(t *testing.T) {
 }
 
 func TestEveryFlagHasAVariableAnEntryInTheReferenceAndOneShape(t *testing.T) {
-	reference, err := os.ReadFile("../../docs/cli.md")
-	require.NoError(t, err)
-	tracing, err := os.ReadFile("../../docs/trace.md")
-	require.NoError(t, err)
-	reference = append(reference, tracing...)
+	var reference []byte
+	for _, page := range []string{"cli", "trace", "faults"} {
+		text, err := os.ReadFile("../../docs/" + page + ".md")
+		require.NoError(t, err)
+		reference = append(reference, text...)
+	}
 	takesValue := map[string]bool{}
 	for command := range everyCommand(newApp().Commands) {
 		for _, flag := range command.Flags {
@@ -112,7 +115,7 @@ func TestEveryFlagHasAVariableAnEntryInTheReferenceAndOneShape(t *testing.T) {
 			} else {
 				require.Regexp(t, "^TROUPE_[A-Z_]+$", strings.Join(described.GetEnvVars(), " "))
 			}
-			require.Regexp(t, "`--"+name+"[` ]", string(reference))
+			assert.True(t, regexp.MustCompile("[`[ ]--"+name+"[]` ]").Match(reference), "--%s is not described", name)
 			if before, seen := takesValue[name]; seen {
 				require.Equal(t, before, described.TakesValue(), "--%s", name)
 			}
