@@ -35,6 +35,9 @@ func (c *client) fetch(where checker.Partition, from checker.Offset, isolation c
 		request.Verified = c.machine(partition.Leader).misleading
 		request.Reply = func(fetched replica.Fetched, err error) {
 			result := page{Fetched: fetched, next: max(from, checker.Offset(fetched.Records.EndOffset()))}
+			if err == nil && !request.Verified && c.machine(partition.Leader).misleading {
+				err = errNoAnswer // An offset was damaged while the request waited, which Verified would have caught.
+			}
 			if err == nil {
 				err = c.decode(fetched.Records, fetched.Aborted, func(record checker.Record, header *batch.Header, aborted bool) {
 					if record.Offset < from || header.Control {
