@@ -88,13 +88,17 @@ func TestTheLastFiveBatchesAreRecognisedHoweverTheStateWasBuilt(t *testing.T) {
 }
 
 func TestATruncationDoesNotRebuildProducersFromADamagedHeader(t *testing.T) {
-	const sequenceByte = 56
-	h := inMemory(t)
-	h.produce(sent(0, 0, 1))
-	h.produce(sent(0, 1, 1))
-	h.rot(fileName(0, logSuffix), flip(sequenceByte))
-	require.ErrorContains(t, h.Truncate(1, h.now), "checksum")
-	require.True(t, h.Suspect())
+	size := len(batchtest.Build(sent(0, 0, 1)))
+	for field, at := range map[string]int{"sequence": 56, "base offset": 2} {
+		h := inMemory(t)
+		h.settings.IndexIntervalBytes = 1 // The cut is then found without passing the damage.
+		for sequence := range batch.Sequence(4) {
+			h.produce(sent(0, sequence, 1))
+		}
+		h.rot(fileName(0, logSuffix), flip(size+at))
+		require.ErrorContains(t, h.Truncate(3, h.now), "is damaged", field)
+		require.True(t, h.Suspect(), field)
+	}
 }
 
 func TestSequencesWrap(t *testing.T) {

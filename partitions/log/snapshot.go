@@ -2,6 +2,7 @@ package log
 
 import (
 	"encoding/binary"
+	"errors"
 	"hash/crc32"
 	"maps"
 	"slices"
@@ -193,6 +194,10 @@ func (l *Log) producersAt(end batch.Offset, now batch.Timestamp) (producers, err
 		c.window = scanWindow
 		for more := true; more && c.header.EndOffset() <= end; more = c.next() {
 			ps.replay(c, now, l.settings.ProducerIDExpiration)
+		}
+		if c.err == nil && c.header.EndOffset() > s.End {
+			// No checksum covers the offsets, and a wrong one would end the replay early.
+			c.reject(errors.New("a batch passes its end offset"))
 		}
 		if c.err != nil {
 			return ps, c.err
