@@ -4,8 +4,8 @@ import "time"
 
 const (
 	// eventsPerCore is how many events a broker traces in a second for each of its cores.
-	// It holds what tracing costs, the observer's part too, to about a twentieth of them.
-	eventsPerCore  = 1000
+	// It holds what tracing costs, the observer's part too, below a tenth of them.
+	eventsPerCore  = 400
 	maxRationCores = 16
 	// rationBytes is the size for which a large event counts once more.
 	rationBytes = 1 << 10
