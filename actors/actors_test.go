@@ -32,7 +32,14 @@ func onStage(t *testing.T, test func(*testing.T, *stage)) {
 		tracer := bus.NewTracer(1, logger)
 		// A dead letter leaves protoactor with a goroutine for a second.
 		defer time.Sleep(2 * time.Second)
-		test(t, &stage{System: actors.NewSystem(actors.Goroutines, logger, tracer), tracer: tracer})
+		s := &stage{System: actors.NewSystem(actors.Goroutines, logger, tracer), tracer: tracer}
+		test(t, s)
+		// The bubble fails the test if a system with no actors has a goroutine.
+		for _, name := range s.Names() {
+			if ref := s.Find(name); ref != nil {
+				s.Stop(ref)
+			}
+		}
 	})
 }
 

@@ -15,6 +15,7 @@ type System struct {
 	Host
 	proto      *actor.ActorSystem
 	supervisor *supervisor
+	dispatcher dispatcher
 	logger     *slog.Logger
 
 	mu sync.Mutex
@@ -45,6 +46,7 @@ func (s *System) spawn(spawner actor.SpawnerContext, parent *Ref, spec Spec) *Re
 	s.mu.Lock()
 	s.spawned++
 	s.live[ref] = s.spawned
+	s.dispatcher.keep(true)
 	s.mu.Unlock()
 
 	shell := &shell{system: s, spec: spec, ref: ref}
@@ -52,6 +54,7 @@ func (s *System) spawn(spawner actor.SpawnerContext, parent *Ref, spec Spec) *Re
 	// incarnation, so one that was reused could restart a healthy successor.
 	spawner.Spawn(actor.PropsFromProducer(func() actor.Actor { return shell },
 		actor.WithMailbox(func() actor.Mailbox { return ref.mailbox }),
+		actor.WithDispatcher(&s.dispatcher),
 		actor.WithSupervisor(s.supervisor)))
 	return ref
 }
@@ -83,4 +86,5 @@ func (s *System) forget(ref *Ref) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.live, ref)
+	s.dispatcher.keep(len(s.live) > 0)
 }

@@ -31,7 +31,7 @@ const (
 	// A run of single records ends at whichever of these comes first.
 	singleRecords = 50_000
 	singleTime    = 3 * time.Second
-	singleTurns   = 2
+	singleTurns   = 4
 
 	// traceLinger is how long the brokers go on tracing after their subscriber has gone.
 	traceLinger = 2200 * time.Millisecond
