@@ -11,9 +11,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
-	"net"
 	"os"
-	"strconv"
 	"sync"
 	"sync/atomic"
 
@@ -37,6 +35,8 @@ type Config struct {
 	// Port is the first broker's Kafka port on 127.0.0.1, and the others take
 	// the ports after it. With 0, each takes any free port.
 	Port int
+	// Listeners are further Kafka ports.
+	Listeners []Listener
 	// Bus is the HOST:PORT of the bus, which `troupe trace` connects to. It
 	// defaults to a free loopback port.
 	Bus string
@@ -118,12 +118,8 @@ func (c *Cluster) start(ctx context.Context, config Config) (err error) {
 	}
 	brokers := make([]broker.Options, config.Brokers)
 	for i := range brokers {
-		id, port := catalog.BrokerID(i+1), 0
-		if config.Port != 0 {
-			port = config.Port + i
-		}
-		brokers[i] = broker.Options{
-			ID: id, DataDir: brokerDir(c.dataDir, id), Listen: net.JoinHostPort(loopback, strconv.Itoa(port)), ListenFlag: "--port",
+		if brokers[i], err = config.brokerOptions(catalog.BrokerID(i+1), c.dataDir); err != nil {
+			return err
 		}
 	}
 	c.process, err = broker.OpenProcess(broker.ProcessOptions{

@@ -34,15 +34,16 @@ func (g *Gateway) command(ctx context.Context, commands []controller.Command) []
 }
 
 // controllerForClients returns where clients should send admin requests. Any
-// broker forwards them, so during an election any unfenced one will do.
-func (g *Gateway) controllerForClients(view *catalog.Catalog) catalog.BrokerID {
+// broker forwards them, so during an election any that they can reach will do.
+func (c *connection) controllerForClients(view *catalog.Catalog) catalog.BrokerID {
+	g := c.gateway
 	for _, id := range []catalog.BrokerID{g.options.Controller.Active(), g.options.Broker} {
-		if view.Active(id) {
+		if reachable(view, c.listenerName(), id) {
 			return id
 		}
 	}
 	for _, broker := range view.Brokers() {
-		if !broker.Fenced {
+		if reachable(view, c.listenerName(), broker.ID) {
 			return broker.ID
 		}
 	}

@@ -16,7 +16,7 @@ import (
 
 func startAPIVersions(c *connection, r *request) (task, error) {
 	if r.api.serves(r.version) {
-		return immediate((*Gateway).apiVersions)(c, r)
+		return immediate((*connection).apiVersions)(c, r)
 	}
 	// A newer client learns in version 0, which all can read, what to ask again in.
 	c.traceRequest(r, nil)
@@ -28,7 +28,8 @@ func startAPIVersions(c *connection, r *request) (task, error) {
 
 var softwareLabel = regexp.MustCompile(`^[a-zA-Z0-9]([a-zA-Z0-9.-]*[a-zA-Z0-9])?$`)
 
-func (g *Gateway) apiVersions(message *kmsg.ApiVersionsRequest) kmsg.Response {
+func (c *connection) apiVersions(message *kmsg.ApiVersionsRequest) kmsg.Response {
+	g := c.gateway
 	response := message.ResponseKind().(*kmsg.ApiVersionsResponse)
 	// From version 5 a client may say whom it expects to reach (KIP-1242).
 	expected := catalog.BrokerID(message.NodeID)

@@ -60,7 +60,7 @@ var apis = []api{
 	{kmsg.DeleteGroups, 0, 3, listFrame, "delete-groups", decoded(startDeleteGroups)},
 	{kmsg.IncrementalAlterConfigs, 0, 1, listFrame, "alter-configs", blocking((*Gateway).incrementalAlterConfigs)},
 	{kmsg.OffsetDelete, 0, 0, listFrame, "offset-delete", decoded(startOffsetDelete)},
-	{kmsg.DescribeCluster, 0, 2, smallFrame, "describe-cluster", immediate((*Gateway).describeCluster)},
+	{kmsg.DescribeCluster, 0, 2, smallFrame, "describe-cluster", immediate((*connection).describeCluster)},
 	{kmsg.DescribeProducers, 0, 0, listFrame, "describe-producers", decoded(inquiry(startDescribeProducers))},
 	{kmsg.DescribeTransactions, 0, 0, listFrame, "describe-transactions", decoded(inquiry(startDescribeTransactions))},
 	{kmsg.ListTransactions, 0, 2, smallFrame, "list-transactions", decoded(inquiry(errandOf((*Gateway).listTransactions)))},
@@ -109,9 +109,9 @@ func decoded[R kmsg.Request](start func(*connection, *request, R) task) handler 
 }
 
 // immediate makes a handler of a function that answers from memory.
-func immediate[R kmsg.Request](answer func(*Gateway, R) kmsg.Response) handler {
+func immediate[R kmsg.Request](answer func(*connection, R) kmsg.Response) handler {
 	return decoded(func(c *connection, _ *request, message R) task {
-		return answered{answer(c.gateway, message)}
+		return answered{answer(c, message)}
 	})
 }
 

@@ -24,12 +24,13 @@ import (
 // does not take at once, and a request that waits for the controller. Since
 // replies leave in order, only the oldest request's deadline needs a timer.
 type connection struct {
-	gateway *Gateway
-	id      uint64
-	socket  net.Conn
-	host    string
-	raw     syscall.RawConn // nil if the socket has no descriptor
-	window  *admission.Window
+	gateway  *Gateway
+	id       uint64
+	socket   net.Conn
+	listener *Listener
+	host     string
+	raw      syscall.RawConn // nil if the socket has no descriptor
+	window   *admission.Window
 	// unstarted holds a token for each request that is being read, or is in the mailbox.
 	unstarted chan struct{}
 
@@ -80,7 +81,7 @@ type (
 const maxUnstarted = 6
 
 func newConnection(g *Gateway, id uint64, client accepted) *connection {
-	c := &connection{gateway: g, id: id, socket: client.socket, host: client.host, window: admission.NewWindow(), active: time.Now()}
+	c := &connection{gateway: g, id: id, socket: client.socket, listener: client.listener, host: client.host, window: admission.NewWindow(), active: time.Now()}
 	c.unstarted = make(chan struct{}, maxUnstarted)
 	c.unread.Evict = func() { c.self.Send(evicted{errUnread}) }
 	c.ctx, c.cancel = context.WithCancel(context.Background())
@@ -176,6 +177,8 @@ func (c *connection) read() {
 		c.self.Send(r)
 	}
 }
+
+func (c *connection) listenerName() string { return c.listener.Advertised.Listener }
 
 // nudge may be called on any goroutine.
 func (c *connection) nudge() { c.self.Send(nudge{}) }

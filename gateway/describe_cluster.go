@@ -15,17 +15,17 @@ const (
 	controllerEndpoint = 2
 )
 
-func (g *Gateway) describeCluster(message *kmsg.DescribeClusterRequest) kmsg.Response {
+func (c *connection) describeCluster(message *kmsg.DescribeClusterRequest) kmsg.Response {
 	response := message.ResponseKind().(*kmsg.DescribeClusterResponse)
 	if response.ErrorCode, response.ErrorMessage = explain(checkEndpoint(message.EndpointType)); response.ErrorCode != 0 {
 		return response
 	}
-	view := g.options.Catalog.Current()
-	response.ClusterID, response.ControllerID = view.Cluster.ID, int32(g.controllerForClients(view))
+	view := c.gateway.options.Catalog.Current()
+	response.ClusterID, response.ControllerID = view.Cluster.ID, int32(c.controllerForClients(view))
 	for _, broker := range view.Brokers() {
-		if !broker.Fenced || message.IncludeFencedBrokers {
+		if told, listens := nodeOn(c.listenerName(), broker); listens && (!broker.Fenced || message.IncludeFencedBrokers) {
 			response.Brokers = append(response.Brokers,
-				kmsg.DescribeClusterResponseBroker{NodeID: int32(broker.ID), Host: broker.Host, Port: broker.Port, IsFenced: broker.Fenced})
+				kmsg.DescribeClusterResponseBroker{NodeID: told.id, Host: told.host, Port: told.port, Rack: told.rack, IsFenced: broker.Fenced})
 		}
 	}
 	if message.IncludeClusterAuthorizedOperations {

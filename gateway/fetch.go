@@ -252,7 +252,7 @@ func (f *fetch) decide(now time.Time) (again []*fetchPartition, done bool, deadl
 }
 
 func (f *fetch) reply(c *connection, r *request) error {
-	hints := leaderHints{view: c.gateway.options.Catalog.Current()}
+	hints := leaderHints{view: c.gateway.options.Catalog.Current(), listener: c.listenerName()}
 	allowance := fetchAllowance{remaining: f.maxBytes}
 	for _, topic := range f.result.topics {
 		for i := range topic.partitions {

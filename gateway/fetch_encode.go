@@ -16,7 +16,7 @@ type fetchResponse struct {
 	readCommitted bool
 	topics        []fetchTopic
 	// leaders are the brokers that partitions hint at.
-	leaders []*catalog.Broker
+	leaders []node
 }
 
 type fetchTopic struct {
@@ -122,16 +122,16 @@ func currentLeaderTag(p *fetchPartition) []byte {
 	return append(kbin.AppendInt32(kbin.AppendInt32(nil, int32(p.leader.Leader)), int32(p.leader.LeaderEpoch)), noTags)
 }
 
-func endpointsTag(brokers []*catalog.Broker) []byte {
+func endpointsTag(brokers []node) []byte {
 	if len(brokers) == 0 {
 		return nil
 	}
 	b := kbin.AppendCompactArrayLen(nil, len(brokers))
 	for _, broker := range brokers {
-		b = kbin.AppendInt32(b, int32(broker.ID))
-		b = kbin.AppendCompactString(b, broker.Host)
-		b = kbin.AppendInt32(b, broker.Port)
-		b = append(kbin.AppendCompactNullableString(b, nil), noTags) // no rack
+		b = kbin.AppendInt32(b, broker.id)
+		b = kbin.AppendCompactString(b, broker.host)
+		b = kbin.AppendInt32(b, broker.port)
+		b = append(kbin.AppendCompactNullableString(b, broker.rack), noTags)
 	}
 	return b
 }

@@ -90,8 +90,8 @@ func TestFetchReplyIsEncodedAsKmsgWouldAtEveryVersion(t *testing.T) {
 				if version >= firstFetchWithHints {
 					our.leader = &catalog.Partition{Leader: 2, LeaderEpoch: 9}
 					their.CurrentLeader.LeaderID, their.CurrentLeader.LeaderEpoch = 2, 9
-					ours.leaders = []*catalog.Broker{{ID: 2, Host: "two", Port: 9093}}
-					theirs.Brokers = []kmsg.FetchResponseBroker{{NodeID: 2, Host: "two", Port: 9093}}
+					ours.leaders = []node{{id: 2, host: "two", port: 9093, rack: new("east")}}
+					theirs.Brokers = []kmsg.FetchResponseBroker{{NodeID: 2, Host: "two", Port: 9093, Rack: new("east")}}
 				}
 
 				body := kbin.AppendInt32(nil, 77)

@@ -30,20 +30,20 @@ const (
 var coordinatorTopics = map[int8]string{groupCoordinator: group.Topic, transactionCoordinator: transaction.Topic}
 
 func startFindCoordinator(c *connection, _ *request, message *kmsg.FindCoordinatorRequest) task {
-	find := func() task { return answered{c.gateway.findCoordinator(message)} }
+	find := func() task { return answered{c.findCoordinator(message)} }
 	if topic, served := coordinatorTopics[message.CoordinatorType]; served {
 		return c.onceCreated(topic, find)
 	}
 	return find()
 }
 
-func (g *Gateway) findCoordinator(message *kmsg.FindCoordinatorRequest) kmsg.Response {
-	view := g.options.Catalog.Current()
+func (c *connection) findCoordinator(message *kmsg.FindCoordinatorRequest) kmsg.Response {
+	view := c.gateway.options.Catalog.Current()
 	find := func(key string) kmsg.FindCoordinatorResponseCoordinator {
 		found := kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: int32(catalog.NoBroker), Port: -1}
-		broker, err := coordinatorOf(view, message, key)
+		broker, err := coordinatorOf(view, c.listenerName(), message, key)
 		if found.ErrorCode, found.ErrorMessage = explain(err); err == nil {
-			found.NodeID, found.Host, found.Port = int32(broker.ID), broker.Host, broker.Port
+			found.NodeID, found.Host, found.Port = broker.id, broker.host, broker.port
 		}
 		return found
 	}
@@ -59,21 +59,25 @@ func (g *Gateway) findCoordinator(message *kmsg.FindCoordinatorRequest) kmsg.Res
 	return response
 }
 
-func coordinatorOf(view *catalog.Catalog, message *kmsg.FindCoordinatorRequest, key string) (*catalog.Broker, error) {
+func coordinatorOf(view *catalog.Catalog, listener string, message *kmsg.FindCoordinatorRequest, key string) (node, error) {
 	name, served := coordinatorTopics[message.CoordinatorType]
 	switch kind := message.CoordinatorType; {
 	case kind == shareCoordinator && message.Version >= firstShareFindCoordinator:
-		return nil, refusal.New(kerr.CoordinatorNotAvailable, "this broker has no share groups")
+		return node{}, refusal.New(kerr.CoordinatorNotAvailable, "this broker has no share groups")
 	case !served:
-		return nil, refusal.New(kerr.InvalidRequest, "%d is no type of coordinator", kind)
+		return node{}, refusal.New(kerr.InvalidRequest, "%d is no type of coordinator", kind)
 	}
 	topic := view.TopicNamed(name)
 	if topic == nil {
-		return nil, refusal.New(kerr.CoordinatorNotAvailable, "%s has not been created yet; the broker's log says why", name)
+		return node{}, refusal.New(kerr.CoordinatorNotAvailable, "%s has not been created yet; the broker's log says why", name)
 	}
 	partition := shard.PartitionFor(topic, key)
 	if !view.Active(partition.Leader) {
-		return nil, refusal.New(kerr.CoordinatorNotAvailable, "%s/%d has no leader", topic.Name, partition.ID.Index)
+		return node{}, refusal.New(kerr.CoordinatorNotAvailable, "%s/%d has no leader", topic.Name, partition.ID.Index)
 	}
-	return view.Broker(partition.Leader), nil
+	told, listens := nodeOn(listener, view.Broker(partition.Leader))
+	if !listens {
+		return node{}, refusal.New(kerr.CoordinatorNotAvailable, "the coordinator, %v, has no listener named %s", partition.Leader, listener)
+	}
+	return told, nil
 }

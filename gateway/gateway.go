@@ -1,4 +1,4 @@
-// Package gateway is where the outside world meets a broker: the Kafka listener,
+// Package gateway is where the outside world meets a broker: the Kafka listeners,
 // an actor for each connection, a file for each API, and the HTTP port.
 //
 // It owns the wire format, the order of replies, every deadline, and the bound on
@@ -37,7 +37,7 @@ import (
 // Options is what a gateway needs from the rest of its broker.
 type Options struct {
 	Broker       catalog.BrokerID
-	Listener     net.Listener
+	Listeners    []Listener
 	Settings     *config.Broker
 	System       *actors.System
 	Tracer       *bus.Tracer
@@ -50,7 +50,7 @@ type Options struct {
 	Controller   *controller.Service
 }
 
-// Gateway serves Kafka's protocol on one listener.
+// Gateway serves Kafka's protocol on a broker's listeners.
 type Gateway struct {
 	options Options
 	// apis is reached through the gateway because ApiVersions, one of its rows,
@@ -66,22 +66,26 @@ type Gateway struct {
 
 	actor       *actors.Ref
 	connections atomic.Uint64
-	// lastRefusal is when accept last logged one.
-	lastRefusal   time.Time
+	arrivals    arrivals
+	// lastRefusal is the second in which one was last logged.
+	lastRefusal   atomic.Int64
+	accepting     context.Context
 	stopAccepting context.CancelFunc
 	goroutines    sync.WaitGroup
 }
 
-// Start begins to accept connections. The gateway owns the listener from here on.
+// Start begins to accept connections. The gateway owns the listeners from here on.
 func Start(options Options) *Gateway {
 	ctx, cancel := context.WithCancel(context.Background())
 	g := &Gateway{
-		options: options, apis: apis, stopAccepting: cancel,
+		options: options, apis: apis, accepting: ctx, stopAccepting: cancel,
 		door:   admission.NewDoor(options.Settings.MaxConnections, options.Settings.MaxConnectionsPerIP, openFileLimit()),
 		memory: newMemory(options.Settings.QueuedMaxRequestBytes),
 	}
 	g.actor = options.System.Spawn(actors.Spec{Name: "gateway", New: func() actors.Actor { return &parent{gateway: g} }})
-	g.goroutines.Go(func() { g.accept(ctx) })
+	for _, listener := range options.Listeners {
+		g.goroutines.Go(func() { g.accept(ctx, &listener) })
+	}
 	return g
 }
 
@@ -91,11 +95,13 @@ func openFileLimit() uint64 {
 	return limit.Cur
 }
 
-// Close closes the listener and every connection, with no reply to what is in
+// Close closes the listeners and every connection, with no reply to what is in
 // flight, and waits for every goroutine.
 func (g *Gateway) Close() {
 	g.stopAccepting()
-	_ = g.options.Listener.Close() // It can only be closed already.
+	for _, listener := range g.options.Listeners {
+		_ = listener.Close() // It can only be closed already.
+	}
 	<-g.actor.Stop()
 	g.goroutines.Wait()
 }
@@ -113,11 +119,11 @@ func (g *Gateway) loses(key kmsg.Key) bool {
 // of file descriptors.
 const acceptPause = 250 * time.Millisecond
 
-func (g *Gateway) accept(ctx context.Context) {
+func (g *Gateway) accept(ctx context.Context, listener *Listener) {
 	for {
-		socket, err := g.options.Listener.Accept()
+		socket, err := listener.Accept()
 		if err == nil {
-			g.welcome(socket)
+			g.welcome(socket, listener)
 			continue
 		}
 		if ctx.Err() != nil || errors.Is(err, net.ErrClosed) {
@@ -133,16 +139,15 @@ func (g *Gateway) accept(ctx context.Context) {
 
 // welcome closes a socket that is past the limits. Kafka would leave it waiting
 // in the listener's queue, where its client learns nothing.
-func (g *Gateway) welcome(socket net.Conn) {
+func (g *Gateway) welcome(socket net.Conn, listener *Listener) {
 	address := socket.RemoteAddr().String()
 	host, _, _ := net.SplitHostPort(address)
 	err := g.door.Enter(host)
 	if err == nil {
-		g.actor.Send(accepted{socket, host, g.door})
+		g.actor.Send(accepted{socket, listener, host, g.door})
 		return
 	}
-	if time.Since(g.lastRefusal) >= time.Second {
-		g.lastRefusal = time.Now()
+	if now := time.Now().Unix(); g.lastRefusal.Swap(now) != now {
 		g.options.Logger.Warn("refusing a client's connection", "address", address, "cause", err)
 	}
 	_ = socket.Close() // Nothing was written.
@@ -150,9 +155,10 @@ func (g *Gateway) welcome(socket net.Conn) {
 
 // accepted is a socket that has passed the door, and has no actor yet.
 type accepted struct {
-	socket net.Conn
-	host   string
-	door   *admission.Door
+	socket   net.Conn
+	listener *Listener
+	host     string
+	door     *admission.Door
 }
 
 // Refuse implements actors.Request.

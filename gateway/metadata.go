@@ -27,10 +27,13 @@ import (
 // autoCreatePatience is short, since the request holds back all that follow it.
 const autoCreatePatience = 2 * time.Second
 
+var listenerNotFound = substitute{kerr.ListenerNotFound, 6, kerr.LeaderNotAvailable}
+
 func startMetadata(c *connection, r *request, message *kmsg.MetadataRequest) task {
 	g := c.gateway
+	c.checkArrival(r)
 	describe := func() task {
-		return c.describe(r, metadataCost(g.options.Catalog.Current(), message), func() kmsg.Response { return g.metadata(message) })
+		return c.describe(r, metadataCost(g.options.Catalog.Current(), message), func() kmsg.Response { return c.metadata(message) })
 	}
 	missing := g.topicsToCreate(message)
 	if len(missing) == 0 {
@@ -121,19 +124,19 @@ func (g *Gateway) defaultTopic(name string) *controller.CreateTopic {
 	return topic
 }
 
-func (g *Gateway) metadata(message *kmsg.MetadataRequest) kmsg.Response {
-	view := g.options.Catalog.Current()
+func (c *connection) metadata(message *kmsg.MetadataRequest) kmsg.Response {
+	view := c.gateway.options.Catalog.Current()
 	response := message.ResponseKind().(*kmsg.MetadataResponse)
-	response.ClusterID, response.ControllerID = &view.Cluster.ID, int32(g.controllerForClients(view))
+	response.ClusterID, response.ControllerID = &view.Cluster.ID, int32(c.controllerForClients(view))
 	for _, broker := range view.Brokers() {
-		if !broker.Fenced {
-			response.Brokers = append(response.Brokers, kmsg.MetadataResponseBroker{NodeID: int32(broker.ID), Host: broker.Host, Port: broker.Port})
+		if told, listens := nodeOn(c.listenerName(), broker); listens && !broker.Fenced {
+			response.Brokers = append(response.Brokers, kmsg.MetadataResponseBroker{NodeID: told.id, Host: told.host, Port: told.port, Rack: told.rack})
 		}
 	}
 	if message.IncludeClusterAuthorizedOperations {
 		response.AuthorizedOperations = clusterOperations
 	}
-	response.Topics = describeTopics(view, message)
+	response.Topics = c.describeTopics(view, message)
 	if message.IncludeTopicAuthorizedOperations {
 		for i := range response.Topics {
 			response.Topics[i].AuthorizedOperations = topicOperations
@@ -142,10 +145,10 @@ func (g *Gateway) metadata(message *kmsg.MetadataRequest) kmsg.Response {
 	return response
 }
 
-func describeTopics(view *catalog.Catalog, message *kmsg.MetadataRequest) (described []kmsg.MetadataResponseTopic) {
+func (c *connection) describeTopics(view *catalog.Catalog, message *kmsg.MetadataRequest) (described []kmsg.MetadataResponseTopic) {
 	if wantsAllTopics(message) {
 		for _, topic := range view.Topics() {
-			described = append(described, describeTopic(view, topic, message.Version))
+			described = append(described, c.describeTopic(view, topic, message.Version))
 		}
 		return described
 	}
@@ -178,7 +181,7 @@ func describeTopics(view *catalog.Catalog, message *kmsg.MetadataRequest) (descr
 		}
 		seen[asked] = true
 		if ref.err == nil {
-			described = append(described, describeTopic(view, ref.topic, message.Version))
+			described = append(described, c.describeTopic(view, ref.topic, message.Version))
 			continue
 		}
 		missing := kmsg.NewMetadataResponseTopic()
@@ -191,7 +194,7 @@ func describeTopics(view *catalog.Catalog, message *kmsg.MetadataRequest) (descr
 	return described
 }
 
-func describeTopic(view *catalog.Catalog, topic *catalog.Topic, version int16) kmsg.MetadataResponseTopic {
+func (c *connection) describeTopic(view *catalog.Catalog, topic *catalog.Topic, version int16) kmsg.MetadataResponseTopic {
 	described := kmsg.NewMetadataResponseTopic()
 	described.Topic, described.TopicID, described.IsInternal = &topic.Name, topic.ID, isInternal(topic.Name)
 	described.Partitions = make([]kmsg.MetadataResponseTopicPartition, len(topic.Partitions))
@@ -202,7 +205,7 @@ func describeTopic(view *catalog.Catalog, topic *catalog.Topic, version int16) k
 			p.ISR = append(p.ISR, int32(id))
 		}
 		for _, id := range partition.Replicas {
-			if !view.Active(id) {
+			if !reachable(view, c.listenerName(), id) {
 				p.OfflineReplicas = append(p.OfflineReplicas, int32(id))
 				if version == 0 {
 					// Its clients expect an address for every replica.
@@ -212,8 +215,11 @@ func describeTopic(view *catalog.Catalog, topic *catalog.Topic, version int16) k
 			}
 			p.Replicas = append(p.Replicas, int32(id))
 		}
-		if partition.Leader == catalog.NoBroker {
+		switch {
+		case partition.Leader == catalog.NoBroker:
 			p.ErrorCode = kerr.LeaderNotAvailable.Code
+		case !reachable(view, c.listenerName(), partition.Leader):
+			p.Leader, p.ErrorCode = int32(catalog.NoBroker), listenerNotFound.apply(kerr.ListenerNotFound.Code, version)
 		}
 	}
 	return described

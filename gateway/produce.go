@@ -182,7 +182,7 @@ func (p *production) reply(c *connection, r *request) error {
 		return p.firstFailure()
 	}
 	if r.version >= firstProduceWithHints {
-		p.hintAtLeaders(c.gateway.options.Catalog.Current())
+		p.hintAtLeaders(c)
 	}
 	return c.ready.appendResponse(r, &p.result)
 }
@@ -201,8 +201,8 @@ func (p *production) firstFailure() error {
 	return nil
 }
 
-func (p *production) hintAtLeaders(view *catalog.Catalog) {
-	hints := leaderHints{view: view}
+func (p *production) hintAtLeaders(c *connection) {
+	hints := leaderHints{view: c.gateway.options.Catalog.Current(), listener: c.listenerName()}
 	for i, topic := range p.result.Topics {
 		for j := range topic.Partitions {
 			result := &topic.Partitions[j]
@@ -215,6 +215,6 @@ func (p *production) hintAtLeaders(view *catalog.Catalog) {
 		}
 	}
 	for _, broker := range hints.brokers {
-		p.result.Brokers = append(p.result.Brokers, kmsg.ProduceResponseBroker{NodeID: int32(broker.ID), Host: broker.Host, Port: broker.Port})
+		p.result.Brokers = append(p.result.Brokers, kmsg.ProduceResponseBroker{NodeID: broker.id, Host: broker.host, Port: broker.port, Rack: broker.rack})
 	}
 }

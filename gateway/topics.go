@@ -64,18 +64,19 @@ func (t topicRef) partition(index int32) (catalog.PartitionID, error) {
 // leaderHints tells a client that came to the wrong broker where to go, which
 // saves it a Metadata request (KIP-951).
 type leaderHints struct {
-	view *catalog.Catalog
+	view     *catalog.Catalog
+	listener string
 	// brokers are the leaders named so far.
-	brokers []*catalog.Broker
+	brokers []node
 }
 
 // find returns a partition, or nil if it has no leader to name.
 func (h *leaderHints) find(id catalog.PartitionID) *catalog.Partition {
 	partition := h.view.Partition(id)
-	if partition == nil || !h.view.Active(partition.Leader) {
+	if partition == nil || !reachable(h.view, h.listener, partition.Leader) {
 		return nil
 	}
-	if leader := h.view.Broker(partition.Leader); !slices.Contains(h.brokers, leader) {
+	if leader, _ := nodeOn(h.listener, h.view.Broker(partition.Leader)); !slices.Contains(h.brokers, leader) {
 		h.brokers = append(h.brokers, leader)
 	}
 	return partition

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"regexp"
 	"runtime"
+	"strings"
 
 	"github.com/urfave/cli/v2"
 )
@@ -61,6 +62,7 @@ func (o *logOptions) newLogger(c *cli.Context) *slog.Logger {
 
 // brokers is one broker, or a cluster of them, that has started.
 type brokers interface {
+	ListenerAddrs(name string) []string
 	BusAddr() string
 	HTTPAddr() string
 	Failed() <-chan error
@@ -68,8 +70,11 @@ type brokers interface {
 }
 
 // describeAddresses writes the middle of a start-up banner.
-func describeAddresses(p *page, kafka string, b brokers, dataDir string) {
+func describeAddresses(p *page, kafka string, furtherListeners []string, b brokers, dataDir string) {
 	p.row("  Kafka", kafka)
+	for _, name := range furtherListeners {
+		p.row("  Kafka, "+name, strings.Join(b.ListenerAddrs(name), ","))
+	}
 	p.row("  Bus", b.BusAddr())
 	if address := b.HTTPAddr(); address != "" {
 		p.row("  Console", "http://"+address+"/")

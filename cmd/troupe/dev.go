@@ -1,11 +1,14 @@
 package main
 
 import (
+	"cmp"
+	"fmt"
 	"io"
 	"math"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -13,12 +16,14 @@ import (
 
 	"github.com/troupe/troupe"
 	"github.com/troupe/troupe/coordinator/controller"
+	"github.com/troupe/troupe/internal/broker"
 )
 
 const defaultPort = 9092
 
 type devOptions struct {
 	config                     troupe.Config
+	listen, advertise          string
 	temp, json, exitWithParent bool
 	log                        logOptions
 }
@@ -32,6 +37,8 @@ func devCommand() *cli.Command {
 			option(&o.config.Brokers, "brokers", "3", between(1, 15), "run `N` brokers"),
 			option(&o.config.Port, "port", strconv.Itoa(defaultPort), between(0, math.MaxUint16),
 				"serve Kafka clients on `PORT` and those after it, or with 0 take free ports for everything"),
+			option(&o.listen, "listen", "", someText, "serve them on `NAME://HOST:PORT,...` too, and on the ports after it"),
+			option(&o.advertise, "advertise", "", someText, "tell those listeners' clients to connect to `NAME://HOST:PORT,...` (default: --listen)"),
 			option(&o.config.Bus, "bus", defaultBus, someText, "run the bus on `HOST:PORT`"),
 			httpFlag(&o.config.HTTP),
 			httpNameFlag(&o.config.HTTPNames),
@@ -62,6 +69,9 @@ func (o *devOptions) run(c *cli.Context) (err error) {
 	if o.config.Topics, err = devTopics(listed(c, "topic")); err != nil {
 		return err
 	}
+	if o.config.Listeners, err = devListeners(o.listen, o.advertise); err != nil {
+		return usagef("%v", err)
+	}
 	for flag, address := range map[string]*string{"bus": &o.config.Bus, "http": &o.config.HTTP} {
 		if o.config.Port == 0 && !c.IsSet(flag) {
 			*address = "127.0.0.1:0"
@@ -81,7 +91,7 @@ func (o *devOptions) run(c *cli.Context) (err error) {
 	}
 	banner := o.banner(cluster).writeTo
 	if o.json {
-		banner = func(w io.Writer) error { return writeJSON(w, addressesOf(cluster)) }
+		banner = func(w io.Writer) error { return writeJSON(w, o.addresses(cluster)) }
 	}
 	return closeAfter(cluster, runUntilStopped(c, cluster, banner))
 }
@@ -100,12 +110,45 @@ func devTopics(texts []string) (topics []troupe.Topic, err error) {
 	return topics, nil
 }
 
+func devListeners(listen, advertise string) (listeners []troupe.Listener, err error) {
+	bound, listenErr := broker.ParseListeners("--listen", listen)
+	advertised, advertiseErr := broker.ParseListeners("--advertise", advertise)
+	if err := cmp.Or(listenErr, advertiseErr); err != nil {
+		return nil, err
+	}
+	for _, each := range slices.Concat(bound, advertised) {
+		if each.Name == broker.DefaultListener {
+			return nil, fmt.Errorf("--port sets the listener %s; name a further one, as in --listen DOCKER://0.0.0.0:19092", each.Name)
+		}
+	}
+	for _, each := range bound {
+		listeners = append(listeners, troupe.Listener{Name: each.Name, Listen: each.Address})
+	}
+	for _, each := range advertised {
+		at := slices.IndexFunc(listeners, func(l troupe.Listener) bool { return l.Name == each.Name })
+		if at < 0 {
+			return nil, fmt.Errorf("--advertise is for a listener named %s; add it with --listen", each.Name)
+		}
+		listeners[at].Advertise = each.Address
+	}
+	return listeners, nil
+}
+
+func (o *devOptions) listenerNames() (names []string) {
+	for _, listener := range o.config.Listeners {
+		names = append(names, listener.Name)
+	}
+	return names
+}
+
 type devAddresses struct {
 	BootstrapServers string      `json:"bootstrap_servers"`
 	Brokers          []devBroker `json:"brokers"`
-	Bus              string      `json:"bus"`
-	HTTP             *string     `json:"http"`
-	DataDir          string      `json:"data_dir"`
+	// Listeners holds the bootstrap servers of each further one.
+	Listeners map[string]string `json:"listeners,omitempty"`
+	Bus       string            `json:"bus"`
+	HTTP      *string           `json:"http"`
+	DataDir   string            `json:"data_dir"`
 }
 
 type devBroker struct {
@@ -113,10 +156,14 @@ type devBroker struct {
 	Address string `json:"address"`
 }
 
-func addressesOf(cluster *troupe.Cluster) devAddresses {
+func (o *devOptions) addresses(cluster *troupe.Cluster) devAddresses {
 	all := devAddresses{BootstrapServers: strings.Join(cluster.Addrs(), ","), Bus: cluster.BusAddr(), DataDir: cluster.DataDir()}
 	for i, address := range cluster.Addrs() {
 		all.Brokers = append(all.Brokers, devBroker{ID: i + 1, Address: address})
+	}
+	all.Listeners = map[string]string{}
+	for _, name := range o.listenerNames() {
+		all.Listeners[name] = strings.Join(cluster.ListenerAddrs(name), ",")
 	}
 	if address := cluster.HTTPAddr(); address != "" {
 		all.HTTP = &address
@@ -141,7 +188,7 @@ func (o *devOptions) banner(cluster *troupe.Cluster) *page {
 	var p page
 	p.line("Troupe is ready, with %s. Ctrl-C stops it.", counted(len(addresses), "broker"))
 	p.gap()
-	describeAddresses(&p, strings.Join(addresses, ","), cluster, dataDir)
+	describeAddresses(&p, strings.Join(addresses, ","), o.listenerNames(), cluster, dataDir)
 	p.gap()
 	p.line("In other terminals, try:")
 	p.gap()

@@ -28,8 +28,8 @@ func serveCommand() *cli.Command {
 		Flags: []cli.Flag{
 			option(&o.broker.ID, "id", "", brokerID, "be broker `N`, counting from 1 (required)"),
 			option(&o.broker.DataDir, "data-dir", "", someText, "keep the data in `DIR` (required)"),
-			option(&o.broker.Listen, "listen", "127.0.0.1:9092", someText, "serve Kafka clients on `HOST:PORT`"),
-			option(&o.broker.Advertise, "advertise", "", remoteAddress, "tell clients to connect to `HOST:PORT` (default: --listen)"),
+			option(&o.broker.Listen, "listen", "127.0.0.1:9092", someText, "serve Kafka clients on `[NAME://]HOST:PORT,...`"),
+			option(&o.broker.Advertise, "advertise", "", someText, "tell each listener's clients to connect to `[NAME://]HOST:PORT,...` (default: --listen)"),
 			option(&o.process.Bus, "bus", defaultBus, someText, "run this broker's bus on `HOST:PORT`"),
 			option(&o.broker.Peers, "peers", "", peerList,
 				"every broker's bus, this one's included, as `ID=HOST:PORT,...` (default: stand alone)"),
@@ -85,7 +85,7 @@ func (o *serveOptions) run(c *cli.Context) (err error) {
 	}
 	var banner page
 	banner.line("Broker %d is ready.", o.broker.ID)
-	describeAddresses(&banner, b.Addrs()[0], b, o.broker.DataDir)
+	describeAddresses(&banner, b.Addrs()[0], b.Listeners()[1:], b, o.broker.DataDir)
 	return closeAfter(b, runUntilStopped(c, b, banner.writeTo))
 }
 

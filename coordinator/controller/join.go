@@ -228,7 +228,9 @@ func (j *joiner) becomeNewMember(cluster string, founding []byte) error {
 func (j *joiner) register() error {
 	incarnation := catalog.Incarnation(j.System.Random())
 	j.began, j.registration = j.ctx.Now(), &Register{
-		Broker:  catalog.Broker{ID: j.Node.ID(), Incarnation: incarnation, RaftID: j.identity.RaftID, Host: j.Host, Port: j.Port, Bus: j.Bus},
+		Broker: catalog.Broker{
+			ID: j.Node.ID(), Incarnation: incarnation, RaftID: j.identity.RaftID, Endpoints: j.Endpoints, Bus: j.Bus, Rack: j.Settings.Rack,
+		},
 		Earlier: j.identity.Incarnations, MayHaveLostData: j.Directory.MayHaveLostData(),
 		MinInSyncReplicas: j.Settings.Topic(nil).MinInSyncReplicas, CommitRule: j.Settings.Topic(nil).CommitRule,
 	}

@@ -46,7 +46,7 @@ func (r *round) assign(command *CreateTopic) ([][]catalog.BrokerID, error) {
 }
 
 // place lets the active brokers take turns to lead, and gives each partition the
-// followers that hold the fewest replicas.
+// followers that hold the fewest replicas, in as many racks as can be.
 func (r *round) place(partitions, factor int, active, fenced []catalog.BrokerID) [][]catalog.BrokerID {
 	held := map[catalog.BrokerID]int{}
 	for _, id := range active {
@@ -63,15 +63,29 @@ func (r *round) place(partitions, factor int, active, fenced []catalog.BrokerID)
 		turn := r.loadOf(leader).preferred + index/len(active)
 		others := rotate(without(byID, leader), slices.Index(byID, leader)+turn)
 		lightest := slices.SortedStableFunc(slices.Values(others), func(a, b catalog.BrokerID) int { return cmp.Compare(held[a], held[b]) })
-		followers := without(others, lightest[min(factor-1, len(others)):]...)
-		for _, id := range followers {
-			held[id]++
-		}
 		// As in Kafka, a fenced broker makes up the number, so that topics can be
 		// created while one is down.
-		assignment[index] = slices.Concat([]catalog.BrokerID{leader}, followers, rotate(fenced, index))[:factor:factor]
+		away := rotate(fenced, index)
+		unused := r.spread(leader, slices.Concat(lightest, away), factor-1)
+		assignment[index] = slices.Clip(without(slices.Concat([]catalog.BrokerID{leader}, others, away), unused...))
+		for _, id := range assignment[index][1:] {
+			held[id]++
+		}
 	}
 	return assignment
+}
+
+// spread takes followers from the candidates, each the first of those in a rack with the
+// fewest of the partition's replicas, and returns the rest. Brokers with no rack share one.
+func (r *round) spread(leader catalog.BrokerID, candidates []catalog.BrokerID, followers int) (unused []catalog.BrokerID) {
+	rackOf := func(id catalog.BrokerID) string { return r.draft.Broker(id).Rack }
+	inRack := map[string]int{rackOf(leader): 1}
+	for range followers {
+		next := slices.MinFunc(candidates, func(a, b catalog.BrokerID) int { return cmp.Compare(inRack[rackOf(a)], inRack[rackOf(b)]) })
+		inRack[rackOf(next)]++
+		candidates = without(candidates, next)
+	}
+	return candidates
 }
 
 func rotate(ids []catalog.BrokerID, by int) []catalog.BrokerID {

@@ -42,10 +42,9 @@ type Options struct {
 	Logger    *slog.Logger
 	// Peers are the cluster's first brokers, this one included.
 	Peers []catalog.BrokerID
-	// Host and Port are advertised to clients, and Bus to brokers.
-	Host string
-	Port int32
-	Bus  string
+	// Endpoints are advertised to clients, and Bus to brokers.
+	Endpoints []catalog.Endpoint
+	Bus       string
 }
 
 // Service is a broker's door to the controller, wherever that is. It is safe

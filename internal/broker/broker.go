@@ -9,9 +9,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
-	"net"
 	"slices"
-	"strconv"
 	"sync"
 	"sync/atomic"
 
@@ -30,8 +28,7 @@ type Broker struct {
 	logger     *slog.Logger
 	shared     *Shared
 	ownsShared bool
-	address    string
-	listener   net.Listener
+	listeners  []gateway.Listener
 	loseReply  func(kmsg.Key) bool
 
 	node *bus.Node
@@ -62,7 +59,7 @@ type Broker struct {
 func Start(options Options) (*Broker, error) {
 	logger := cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	b := &Broker{
-		id: options.ID, logger: logger.With("broker", int32(options.ID)), shared: options.Shared, listener: options.Listener,
+		id: options.ID, logger: logger.With("broker", int32(options.ID)), shared: options.Shared, listeners: options.listeners,
 		started: make(chan struct{}), failed: cmp.Or(options.failed, make(chan error, 1)), loseReply: options.loseReply,
 	}
 	var ctx context.Context
@@ -84,16 +81,11 @@ func (b *Broker) open(options *Options, logger *slog.Logger) (err error) {
 		}
 		b.ownsShared = true
 	}
-	if b.listener == nil {
-		if b.listener, err = Listen("Kafka clients", options.listenFlag(), options.Listen); err != nil {
+	if b.listeners == nil {
+		if b.listeners, err = options.listen(); err != nil {
 			return err
 		}
 	}
-	host, port, err := options.advertised(b.listener.Addr())
-	if err != nil {
-		return err
-	}
-	b.address = net.JoinHostPort(host, strconv.Itoa(int(port)))
 
 	peers := options.Peers
 	if len(peers) == 0 {
@@ -110,7 +102,7 @@ func (b *Broker) open(options *Options, logger *slog.Logger) (err error) {
 	b.core, err = OpenCore(World{
 		Host: runner, Node: b.node, Volume: volume, PartitionsFS: options.FS,
 		DataDir: options.DataDir, BootID: bootID, Settings: b.shared.Settings, Logger: b.logger,
-		Peers: slices.Sorted(maps.Keys(peers)), Advertised: catalog.Broker{Host: host, Port: port, Bus: peers[b.id]},
+		Peers: slices.Sorted(maps.Keys(peers)), Advertised: catalog.Broker{Endpoints: endpointsOf(b.listeners), Bus: peers[b.id]},
 	})
 	if err != nil {
 		return err
@@ -153,7 +145,7 @@ func (b *Broker) serve(ctx context.Context) (catalog.BrokerEpoch, error) {
 		return 0, err
 	}
 	b.gateway = gateway.Start(gateway.Options{
-		Broker: b.id, Listener: b.listener, Settings: b.shared.Settings, System: core.System, Tracer: b.node.Tracer(), Logger: b.logger,
+		Broker: b.id, Listeners: b.listeners, Settings: b.shared.Settings, System: core.System, Tracer: b.node.Tracer(), Logger: b.logger,
 		Catalog: b.Catalog(), Replicas: core.Replicas, Producers: core.Producers, Groups: core.Groups, Transactions: core.Transactions,
 		Controller: core.Controller,
 	})
@@ -194,8 +186,8 @@ func (b *Broker) Serving() bool { return b.serving.Load() }
 // Failed delivers the reason if the broker cannot go on. It must still be closed.
 func (b *Broker) Failed() <-chan error { return b.failed }
 
-// Addr is the address that Kafka clients are told.
-func (b *Broker) Addr() string { return b.address }
+// Addr is the address that the clients of the first listener are told.
+func (b *Broker) Addr() string { return b.listeners[0].Advertised.Address() }
 
 // Catalog is the metadata by which the broker serves.
 func (b *Broker) Catalog() *catalog.Feed { return b.core.Replicas.Served() }

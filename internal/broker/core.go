@@ -63,7 +63,7 @@ func OpenCore(w World) (*Core, error) {
 	c := &Core{System: actors.NewSystem(w.Host, w.Logger, w.Node.Tracer()), directory: directory}
 	c.Controller, err = controller.Open(controller.Options{
 		Node: w.Node, System: c.System, Directory: directory, Settings: w.Settings, Logger: w.Logger,
-		Peers: w.Peers, Host: w.Advertised.Host, Port: w.Advertised.Port, Bus: w.Advertised.Bus,
+		Peers: w.Peers, Endpoints: w.Advertised.Endpoints, Bus: w.Advertised.Bus,
 	})
 	if err != nil {
 		return nil, errors.Join(err, directory.Close(directory.WasClean()))

@@ -1,18 +1,13 @@
 package broker
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
 	"log/slog"
-	"net"
-	"os"
-	"strconv"
-	"syscall"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/troupe/troupe/bus"
+	"github.com/troupe/troupe/gateway"
 	"github.com/troupe/troupe/partitions/catalog"
 	"github.com/troupe/troupe/partitions/config"
 	"github.com/troupe/troupe/partitions/disk"
@@ -22,10 +17,10 @@ import (
 type Options struct {
 	ID      catalog.BrokerID
 	DataDir string
-	// Listen is where Kafka clients connect, and Advertise where they are told
-	// to; it defaults to the address that Listen binds.
+	// Listen is where Kafka clients connect, and Advertise where they are told to, both
+	// for ParseListeners. A listener that Advertise omits goes by the address that it binds.
 	Listen, Advertise string
-	// ListenFlag is the flag that an error names for Listen, if not --listen.
+	// ListenFlag is the flag that an error names for the first listener, if not --listen.
 	ListenFlag string
 	// Bus is where this broker's bus server listens.
 	Bus string
@@ -38,8 +33,6 @@ type Options struct {
 
 	// Shared, if set, replaces Bus and Settings.
 	Shared *Shared
-	// Listener, if set, replaces Listen. The broker closes it, even if Start fails.
-	Listener net.Listener
 	// BootID defaults to the kernel's. Another one after a Kill is a loss of power.
 	BootID string
 	// Volume holds the data directory, and defaults to the real file system.
@@ -48,6 +41,8 @@ type Options struct {
 	FS disk.FS
 
 	// A Process sets these.
+	// listeners replace Listen. The broker closes them, even if Start fails.
+	listeners   []gateway.Listener
 	failed      chan error
 	pausable    bool
 	impairments []bus.Impairment
@@ -91,45 +86,4 @@ func (o *Options) validate() error {
 		return fmt.Errorf("--peers does not list %v; add %d=HOST:PORT, with the address at which its peers reach its --bus", o.ID, o.ID)
 	}
 	return nil
-}
-
-func (o *Options) listenFlag() string { return cmp.Or(o.ListenFlag, "--listen") }
-
-// Listen binds a port, or says which flag would move it.
-func Listen(what, flag, address string) (net.Listener, error) {
-	listener, err := net.Listen("tcp", address)
-	if err != nil {
-		return nil, listenError(what, flag, address, err)
-	}
-	return listener, nil
-}
-
-func listenError(what, flag, address string, err error) error {
-	if errors.Is(err, syscall.EADDRINUSE) {
-		return fmt.Errorf("cannot listen for %s on %s: %w; stop the program that has that port, or choose another with %s",
-			what, address, syscall.EADDRINUSE, flag)
-	}
-	if failed, ok := errors.AsType[*net.OpError](err); ok {
-		err = failed.Err
-	}
-	return fmt.Errorf("cannot listen for %s on %s: %w; give %s a HOST:PORT of this machine", what, address, err, flag)
-}
-
-// advertised returns the host and port that clients are told. As in Kafka, a
-// listener on every interface goes by the machine's name.
-func (o *Options) advertised(bound net.Addr) (host string, port int32, err error) {
-	host, portText, err := net.SplitHostPort(cmp.Or(o.Advertise, bound.String()))
-	number, portErr := strconv.ParseUint(portText, 10, 16)
-	if err != nil || portErr != nil || number == 0 {
-		return "", 0, fmt.Errorf("--advertise needs HOST:PORT, not %q", o.Advertise)
-	}
-	if host == "" || net.ParseIP(host).IsUnspecified() {
-		if o.Advertise != "" {
-			return "", 0, fmt.Errorf("clients cannot connect to %q; give --advertise a host that they can reach", o.Advertise)
-		}
-		if host, err = os.Hostname(); err != nil {
-			return "", 0, fmt.Errorf("cannot learn this machine's name: %w; give --advertise", err)
-		}
-	}
-	return host, int32(number), nil
 }

@@ -75,7 +75,7 @@ func (p *Process) open(options ProcessOptions, brokers []Options) (err error) {
 	}
 	first := p.seats[0]
 	site := web.Options{Ready: p.Serving, Bus: p.BusAddr(), Names: options.HTTPNames, Pprof: options.Pprof, Metrics: p.shared.Metrics()}
-	if p.http, err = ServeHTTP(options.HTTP, site, first.address, first.options.Peers[first.options.ID]); err != nil {
+	if p.http, err = ServeHTTP(options.HTTP, site, first.endpoints[0].Address(), first.options.Peers[first.options.ID]); err != nil {
 		return err
 	}
 	together := map[catalog.BrokerID]string{}
@@ -158,11 +158,25 @@ func (p *Process) Serving() bool {
 	return p.ready.Load() && slices.ContainsFunc(p.Brokers(), func(b *Broker) bool { return b.Serving() && !b.Paused() })
 }
 
-// Addrs returns the addresses that Kafka clients are told. They last through restarts.
-func (p *Process) Addrs() []string {
-	addresses := make([]string, len(p.seats))
-	for i, s := range p.seats {
-		addresses[i] = s.address
+// Addrs returns the addresses that the clients of the first listener are told. They last through restarts.
+func (p *Process) Addrs() []string { return p.ListenerAddrs(p.Listeners()[0]) }
+
+// Listeners returns the names of the listeners.
+func (p *Process) Listeners() (names []string) {
+	for _, endpoint := range p.seats[0].endpoints {
+		names = append(names, endpoint.Listener)
+	}
+	return names
+}
+
+// ListenerAddrs is Addrs for the listener of that name.
+func (p *Process) ListenerAddrs(name string) (addresses []string) {
+	for _, s := range p.seats {
+		for _, endpoint := range s.endpoints {
+			if endpoint.Listener == name {
+				addresses = append(addresses, endpoint.Address())
+			}
+		}
 	}
 	return addresses
 }
@@ -196,7 +210,7 @@ func (p *Process) Close() error {
 	}
 	err := group.Wait()
 	for _, s := range p.seats {
-		s.releasePort()
+		s.releasePorts()
 	}
 	p.http.Close()
 	if p.shared != nil {

@@ -87,7 +87,7 @@ func (p *Process) strike(f fault.Fault, s *seat) error {
 		p.announce(f, "")
 		b.stopReplicas()
 		s.down = fault.StopReplicas
-		s.keepPort()
+		s.keepPorts()
 	}
 	return nil
 }

@@ -5,23 +5,24 @@ import (
 	"io"
 	"net"
 	"os"
-	"strconv"
 	"sync/atomic"
 	"syscall"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/troupe/troupe/gateway"
 	"github.com/troupe/troupe/internal/fault"
+	"github.com/troupe/troupe/partitions/catalog"
 	"github.com/troupe/troupe/partitions/disk"
 )
 
-// seat is what outlives the runs of one broker, as its machine would: its port, its
+// seat is what outlives the runs of one broker, as its machine would: its ports, its
 // disk, and what is wrong with its links.
 type seat struct {
 	options Options
-	// bound is the Kafka port, and address what clients are told of it.
-	bound   *net.TCPAddr
-	address string
+	// bound are the Kafka ports, and endpoints what clients are told of them.
+	bound     []*net.TCPAddr
+	endpoints []catalog.Endpoint
 	// volume is nil unless faults are allowed.
 	volume *disk.Volatile
 	// broker is nil between runs.
@@ -30,8 +31,9 @@ type seat struct {
 
 	// The process's mutex guards the rest.
 
-	// port keeps the Kafka port between runs. Before the first, it is the listener.
-	port io.Closer
+	// unused keeps the Kafka ports until the first run, and held between runs.
+	unused []gateway.Listener
+	held   []io.Closer
 	// down is Kill, LosePower, StopReplicas or "".
 	down  fault.Action
 	links []fault.Fault
@@ -41,16 +43,16 @@ func (p *Process) newSeat(options Options, allowFaults bool) (*seat, error) {
 	if err := options.validate(); err != nil {
 		return nil, err
 	}
-	listener, err := Listen("Kafka clients", options.listenFlag(), options.Listen)
+	listeners, err := options.listen()
 	if err != nil {
 		return nil, err
 	}
-	host, port, err := options.advertised(listener.Addr())
-	if err != nil {
-		return nil, errors.Join(err, listener.Close())
+	s := &seat{endpoints: endpointsOf(listeners), unused: listeners}
+	options.Listen = ""
+	for _, listener := range listeners {
+		s.bound = append(s.bound, listener.Addr().(*net.TCPAddr))
+		options.Listen += listener.Advertised.Listener + "://" + listener.Addr().String() + ","
 	}
-	s := &seat{bound: listener.Addr().(*net.TCPAddr), address: net.JoinHostPort(host, strconv.Itoa(int(port))), port: listener}
-	options.Listen = s.bound.String()
 	if allowFaults {
 		s.volume = disk.NewVolatile(disk.OS, options.DataDir)
 		options.Volume, options.pausable = s.volume, true
@@ -63,14 +65,12 @@ func (p *Process) newSeat(options Options, allowFaults bool) (*seat, error) {
 // start begins a run, and does not wait for the broker to serve.
 func (s *seat) start() error {
 	options := s.options
-	if listener, first := s.port.(net.Listener); first {
-		options.Listener, s.port = listener, nil
-	}
-	s.releasePort()
+	options.listeners, s.unused = s.unused, nil
+	s.releasePorts()
 	options.impairments = s.impairments()
 	b, err := Start(options)
 	if err != nil {
-		s.port = holdPort(s.bound)
+		s.keepPorts()
 		return err
 	}
 	s.broker.Store(b)
@@ -83,23 +83,29 @@ func (s *seat) stop(how manner) (err error) {
 	if b := s.broker.Load(); b != nil {
 		err = b.stop(how)
 		s.broker.Store(nil)
-		s.keepPort()
+		s.keepPorts()
 	}
 	s.down = fault.Kill
 	return err
 }
 
-func (s *seat) keepPort() {
-	if s.port == nil {
-		s.port = holdPort(s.bound)
+func (s *seat) keepPorts() {
+	if s.held != nil {
+		return
+	}
+	for _, address := range s.bound {
+		if port := holdPort(address); port != nil {
+			s.held = append(s.held, port)
+		}
 	}
 }
 
-func (s *seat) releasePort() {
-	if s.port != nil {
-		_ = s.port.Close() // Nothing was written.
-		s.port = nil
+func (s *seat) releasePorts() {
+	closeAll(s.unused)
+	for _, port := range s.held {
+		_ = port.Close() // Nothing was written.
 	}
+	s.unused, s.held = nil, nil
 }
 
 // holdPort binds a port without listening on it. Connections are refused, and yet the

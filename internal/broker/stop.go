@@ -73,8 +73,8 @@ func (b *Broker) release(how manner) error {
 	}
 	if b.gateway != nil {
 		b.gateway.Close()
-	} else if b.listener != nil {
-		_ = b.listener.Close()
+	} else {
+		closeAll(b.listeners)
 	}
 	switch {
 	case b.core == nil:

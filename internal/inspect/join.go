@@ -3,9 +3,7 @@ package inspect
 import (
 	"cmp"
 	"maps"
-	"net"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/troupe/troupe/bus"
@@ -69,7 +67,11 @@ func (s *survey) joinBrokers(c *Cluster, newest *Report, reports map[bus.NodeID]
 		brokers[id] = Broker{}
 	}
 	for _, known := range newest.Brokers {
-		brokers[known.ID] = Broker{Address: net.JoinHostPort(known.Host, strconv.Itoa(int(known.Port))), Fenced: known.Fenced, ShutDown: known.Stopped, Epoch: known.Epoch}
+		broker := Broker{Fenced: known.Fenced, ShutDown: known.Stopped, Epoch: known.Epoch}
+		if len(known.Endpoints) > 0 {
+			broker.Address = known.Endpoints[0].Address()
+		}
+		brokers[known.ID] = broker
 	}
 	for _, id := range slices.Sorted(maps.Keys(brokers)) {
 		broker := brokers[id]

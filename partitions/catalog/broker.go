@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"net"
 	"strconv"
 	"strings"
 
@@ -31,14 +32,35 @@ type Broker struct {
 	Epoch       BrokerEpoch `cbor:"2,keyasint"`
 	Incarnation Incarnation `cbor:"3,keyasint"`
 	RaftID      RaftID      `cbor:"4,keyasint"`
-	// Host and Port are advertised to clients; Bus is for brokers.
-	Host string `cbor:"5,keyasint"`
-	Port int32  `cbor:"6,keyasint"`
-	Bus  string `cbor:"7,keyasint"`
+	// Endpoints are advertised to clients, the first listener's first; Bus is for brokers.
+	Endpoints []Endpoint `cbor:"10,keyasint"`
+	Bus       string     `cbor:"7,keyasint"`
+	// Rack is "" for a broker that names none.
+	Rack string `cbor:"11,keyasint,omitempty"`
 	// A Fenced broker is in no ISR, leads nothing, and is hidden from clients.
 	Fenced bool `cbor:"8,keyasint,omitempty"`
 	// Stopped means that it asked to be fenced, and stays so in this epoch.
 	Stopped bool `cbor:"9,keyasint,omitempty"`
+}
+
+// Endpoint is where the clients of one listener are told to connect.
+type Endpoint struct {
+	Listener string `cbor:"1,keyasint"`
+	Host     string `cbor:"2,keyasint"`
+	Port     int32  `cbor:"3,keyasint"`
+}
+
+// Address is the endpoint as HOST:PORT.
+func (e Endpoint) Address() string { return net.JoinHostPort(e.Host, strconv.Itoa(int(e.Port))) }
+
+// Endpoint returns that of the broker's listener with the given name.
+func (b *Broker) Endpoint(listener string) (Endpoint, bool) {
+	for _, endpoint := range b.Endpoints {
+		if endpoint.Listener == listener {
+			return endpoint, true
+		}
+	}
+	return Endpoint{}, false
 }
 
 // FormatBrokers writes ids as people read them in a trace: "[1,2,3]".

@@ -100,9 +100,9 @@ func TestChangeCarriesOnlyWhatWasEditedAndTheRestIsShared(t *testing.T) {
 func TestWhateverWasEncodedCanBeDecoded(t *testing.T) {
 	const pastTheDecodersDefault = 1<<17 + 1
 	draft := withTopic(pastTheDecodersDefault, catalog.Topic{Name: "t"}).Edit()
-	draft.PutBroker(catalog.Broker{ID: 1, Host: "caf\xe9"})
+	draft.PutBroker(catalog.Broker{ID: 1, Rack: "caf\xe9"})
 	restored := throughStorage(t, catalog.Empty(), draft.Snapshot())
-	require.Equal(t, "caf\xe9", restored.Broker(1).Host)
+	require.Equal(t, "caf\xe9", restored.Broker(1).Rack)
 	require.Equal(t, pastTheDecodersDefault, len(restored.TopicNamed("t").Partitions))
 }
 

@@ -22,7 +22,7 @@ func putTopic(draft *catalog.Draft, id byte, name string, partitions int32) {
 func FuzzChange(f *testing.F) {
 	build := func() *catalog.Catalog {
 		draft := catalog.Empty().Edit()
-		draft.PutBroker(catalog.Broker{ID: 1, Host: "localhost"})
+		draft.PutBroker(catalog.Broker{ID: 1, Endpoints: []catalog.Endpoint{{Host: "localhost"}}})
 		putTopic(draft, 1, "a", 2)
 		putTopic(draft, 2, "b", 1)
 		return draft.Catalog

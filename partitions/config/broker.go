@@ -58,6 +58,9 @@ func (b *Broker) resolve() {
 	b.AutoCreateTopics = b.value("auto.create.topics.enable") == "true"
 	b.DeleteTopics = b.value("delete.topic.enable") == "true"
 
+	b.Rack = b.value("broker.rack")
+	b.RackAwareReads = b.value("replica.selector.class") == rackAwareSelector
+
 	b.SessionTimeout = duration(b.value("broker.session.timeout.ms"), time.Millisecond)
 	b.ReplicaLagTime = duration(b.value("replica.lag.time.max.ms"), time.Millisecond)
 	b.AutoLeaderRebalance = b.value("auto.leader.rebalance.enable") == "true"
@@ -77,6 +80,7 @@ func (b *Broker) resolve() {
 	b.MaxConnectionsPerIP = int(number(b.value("max.connections.per.ip")))
 	b.SocketRequestMaxBytes = int(number(b.value("socket.request.max.bytes")))
 	b.FetchMaxBytes = int(number(b.value("fetch.max.bytes")))
+	b.FetchSessionSlots = int(number(b.value("max.incremental.fetch.session.cache.slots")))
 	b.ConnectionsMaxIdle = duration(b.value("connections.max.idle.ms"), time.Millisecond)
 	b.QueuedMaxRequestBytes = max(number(b.value("queued.max.request.bytes")), -1)
 

@@ -71,6 +71,10 @@ type Broker struct {
 	AutoCreateTopics         bool
 	DeleteTopics             bool
 
+	Rack string
+	// RackAwareReads sends a consumer to an in-sync replica in its own rack (KIP-392).
+	RackAwareReads bool
+
 	SessionTimeout                  time.Duration
 	ReplicaLagTime                  time.Duration
 	AutoLeaderRebalance             bool
@@ -90,6 +94,7 @@ type Broker struct {
 
 	SocketRequestMaxBytes int
 	FetchMaxBytes         int
+	FetchSessionSlots     int
 	ConnectionsMaxIdle    time.Duration // always positive; the longest Duration means never
 	QueuedMaxRequestBytes int64         // positive, or -1 for no limit
 

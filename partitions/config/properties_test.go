@@ -45,7 +45,7 @@ controller.quorum.voters=1@localhost:9093
 ssl.key.password=${unclosed
 Num.Partitons=3
 compression.type=${CODEC}
-broker.rack`))
+metric.reporters`))
 	require.NoError(t, err)
 	require.Equal(t, pairs("compression.type=${CODEC}"), values)
 	require.Equal(t, []string{
@@ -56,7 +56,7 @@ broker.rack`))
 		`"controller.quorum.voters" is ignored; use --peers and --bus to form a cluster.`,
 		`"ssl.key.password" is ignored; Troupe has no such setting.`,
 		`"Num.Partitons" is ignored; did you mean num.partitions?`,
-		`"broker.rack" is ignored; Troupe has no such setting.`,
+		`"metric.reporters" is ignored; Troupe has no such setting.`,
 	}, warnings)
 }
 

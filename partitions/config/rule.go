@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -43,6 +45,10 @@ var (
 
 	limit = wholeNumber(kmsg.ConfigTypeLong, "a positive whole number, or -1 for no limit",
 		func(n int64) bool { return n != 0 })
+
+	label = rule{kmsg.ConfigTypeString, "printable text of at most 255 bytes", func(text string) (string, bool) {
+		return text, len(text) <= 255 && utf8.ValidString(text) && !strings.ContainsFunc(text, unicode.IsControl)
+	}}
 
 	replicaPair = regexp.MustCompile(`^([0-9]+:[0-9]+)?$`)
 

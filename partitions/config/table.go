@@ -5,7 +5,11 @@ import (
 	"time"
 )
 
-const longest = "9223372036854775807"
+const (
+	longest = "9223372036854775807"
+	// rackAwareSelector is the one selector that Kafka ships.
+	rackAwareSelector = "org.apache.kafka.common.replica.RackAwareReplicaSelector"
+)
 
 var (
 	noTiering     = gap{reason: "Troupe has no tiered storage"}
@@ -139,6 +143,11 @@ var brokerSettings = []setting{
 	{name: "delete.topic.enable", rule: boolean, fallback: "true",
 		doc: "Whether topics may be deleted."},
 
+	{name: "broker.rack", rule: label, optional: true,
+		doc: "The rack or zone that the broker is in. A partition's replicas are placed in as many racks as can be."},
+	{name: "replica.selector.class", rule: oneOf(rackAwareSelector), optional: true,
+		doc: "If set, a consumer with a client.rack is sent to an in-sync replica in that rack."},
+
 	{name: "broker.session.timeout.ms", rule: intFrom(300), fallback: "3000",
 		doc: "How long a broker may be silent before it is fenced."},
 	{name: "replica.lag.time.max.ms", rule: longFrom(1), fallback: "30000",
@@ -169,6 +178,8 @@ var brokerSettings = []setting{
 		doc: "The largest request."},
 	{name: "fetch.max.bytes", rule: intFrom(1024), fallback: "57671680",
 		doc: "The most records, in bytes, that one fetch returns, unless its first batch is larger."},
+	{name: "max.incremental.fetch.session.cache.slots", rule: intFrom(0), fallback: "1000",
+		doc: "The most fetch sessions that a broker keeps."},
 	{name: "connections.max.idle.ms", rule: limit, fallback: "600000",
 		doc: "How long a connection may be idle before it is closed."},
 	{name: "queued.max.request.bytes", rule: limit, fallback: "134217728",

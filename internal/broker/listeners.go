@@ -1,0 +1,141 @@
+package broker
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/troupe/troupe/gateway"
+	"github.com/troupe/troupe/partitions/catalog"
+)
+
+// DefaultListener is the name of a listener that is given none.
+const DefaultListener = "PLAINTEXT"
+
+// NamedAddress is one item of --listen or --advertise.
+type NamedAddress struct{ Name, Address string }
+
+var listenerName = regexp.MustCompile(`^[A-Z0-9][A-Z0-9_-]{0,63}$`)
+
+// ParseListeners reads a list of HOST:PORT or NAME://HOST:PORT. As in Kafka, a name is in
+// any letter case. It does not look into the addresses.
+func ParseListeners(flag, text string) (parsed []NamedAddress, err error) {
+	for item := range strings.SplitSeq(text, ",") {
+		if item = strings.TrimSpace(item); item == "" {
+			continue
+		}
+		name, address, named := strings.Cut(item, "://")
+		if name = strings.ToUpper(name); !named {
+			name, address = DefaultListener, item
+		}
+		switch {
+		case !listenerName.MatchString(name):
+			return nil, fmt.Errorf("%s has %q; a listener's name is of letters, digits, '_' and '-', as in DOCKER://HOST:PORT", flag, item)
+		case name == "SSL" || name == "SASL_SSL" || name == "SASL_PLAINTEXT":
+			return nil, fmt.Errorf("%s has %q, but every listener is plaintext; give it another name", flag, item)
+		case addressOf(parsed, name) != "":
+			return nil, fmt.Errorf("%s has two listeners named %s; name each, as in HOST://127.0.0.1:9092,DOCKER://0.0.0.0:19092", flag, name)
+		case address == "":
+			return nil, fmt.Errorf("%s needs HOST:PORT after %q", flag, item)
+		}
+		parsed = append(parsed, NamedAddress{name, address})
+	}
+	return parsed, nil
+}
+
+func addressOf(listeners []NamedAddress, name string) string {
+	if at := slices.IndexFunc(listeners, func(l NamedAddress) bool { return l.Name == name }); at >= 0 {
+		return listeners[at].Address
+	}
+	return ""
+}
+
+// listen binds every port for Kafka clients, or none.
+func (o *Options) listen() (listeners []gateway.Listener, err error) {
+	wanted, listenErr := ParseListeners("--listen", o.Listen)
+	advertised, advertiseErr := ParseListeners("--advertise", o.Advertise)
+	if err := cmp.Or(listenErr, advertiseErr); err != nil {
+		return nil, err
+	}
+	if len(wanted) == 0 {
+		return nil, errors.New("--listen needs HOST:PORT")
+	}
+	for _, each := range advertised {
+		if addressOf(wanted, each.Name) == "" {
+			return nil, fmt.Errorf("--advertise is for a listener named %s, but --listen has none; write the same NAME:// in both", each.Name)
+		}
+	}
+	flag := cmp.Or(o.ListenFlag, "--listen")
+	for _, each := range wanted {
+		listener := gateway.Listener{}
+		if listener.Listener, err = Listen("Kafka clients", flag, each.Address); err == nil {
+			listener.Advertised, err = endpointOf(each.Name, addressOf(advertised, each.Name), listener.Addr().(*net.TCPAddr))
+			listeners = append(listeners, listener)
+		}
+		if err != nil {
+			closeAll(listeners)
+			return nil, err
+		}
+		flag = "--listen"
+	}
+	return listeners, nil
+}
+
+func closeAll(listeners []gateway.Listener) {
+	for _, listener := range listeners {
+		_ = listener.Close() // Nothing was written.
+	}
+}
+
+// endpointOf returns what a listener's clients are told. As in Kafka, one on every
+// interface goes by the machine's name, and port 0 stands for the port that is bound.
+func endpointOf(name, advertise string, bound *net.TCPAddr) (catalog.Endpoint, error) {
+	host, portText, err := net.SplitHostPort(cmp.Or(advertise, bound.String()))
+	port, portErr := strconv.ParseUint(portText, 10, 16)
+	if err != nil || portErr != nil {
+		return catalog.Endpoint{}, fmt.Errorf("--advertise needs HOST:PORT, not %q", advertise)
+	}
+	if host == "" || net.ParseIP(host).IsUnspecified() {
+		if advertise != "" {
+			return catalog.Endpoint{}, fmt.Errorf("clients cannot connect to %q; give --advertise a host that they can reach", advertise)
+		}
+		if host, err = os.Hostname(); err != nil {
+			return catalog.Endpoint{}, fmt.Errorf("cannot learn this machine's name: %w; give --advertise", err)
+		}
+	}
+	return catalog.Endpoint{Listener: name, Host: host, Port: cmp.Or(int32(port), int32(bound.Port))}, nil
+}
+
+func endpointsOf(listeners []gateway.Listener) (endpoints []catalog.Endpoint) {
+	for _, listener := range listeners {
+		endpoints = append(endpoints, listener.Advertised)
+	}
+	return endpoints
+}
+
+// Listen binds a port, or says which flag would move it.
+func Listen(what, flag, address string) (net.Listener, error) {
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, listenError(what, flag, address, err)
+	}
+	return listener, nil
+}
+
+func listenError(what, flag, address string, err error) error {
+	if errors.Is(err, syscall.EADDRINUSE) {
+		return fmt.Errorf("cannot listen for %s on %s: %w; stop the program that has that port, or choose another with %s",
+			what, address, syscall.EADDRINUSE, flag)
+	}
+	if failed, ok := errors.AsType[*net.OpError](err); ok {
+		err = failed.Err
+	}
+	return fmt.Errorf("cannot listen for %s on %s: %w; give %s a HOST:PORT of this machine", what, address, err, flag)
+}
