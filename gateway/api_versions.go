@@ -2,7 +2,7 @@ package gateway
 
 // ApiVersions, versions 0 to 5.
 //
-// Unlike Kafka, the only feature is transaction.version, and its level is fixed.
+// Unlike Kafka, the levels of features are fixed.
 
 import (
 	"regexp"
@@ -26,6 +26,17 @@ func startAPIVersions(c *connection, r *request) (task, error) {
 	return answered{response}, nil
 }
 
+var features = []struct {
+	name  string
+	level int16
+}{
+	{"eligible.leader.replicas.version", 1},
+	{"group.version", 1},
+	// Troupe's metadata has a format of its own, but consoles take this for the release: 4.4-IV2.
+	{"metadata.version", 33},
+	{"transaction.version", transaction.Version},
+}
+
 var softwareLabel = regexp.MustCompile(`^[a-zA-Z0-9]([a-zA-Z0-9.-]*[a-zA-Z0-9])?$`)
 
 func (c *connection) apiVersions(message *kmsg.ApiVersionsRequest) kmsg.Response {
@@ -40,9 +51,12 @@ func (c *connection) apiVersions(message *kmsg.ApiVersionsRequest) kmsg.Response
 	case message.ClusterID != nil && (*message.ClusterID != g.options.Catalog.Current().Cluster.ID || expected != g.options.Broker):
 		response.ErrorCode = kerr.RebootstrapRequired.Code
 	default:
-		const feature, level = "transaction.version", transaction.Version
-		response.SupportedFeatures = []kmsg.ApiVersionsResponseSupportedFeature{{Name: feature, MinVersion: level, MaxVersion: level}}
-		response.FinalizedFeatures = []kmsg.ApiVersionsResponseFinalizedFeature{{Name: feature, MinVersionLevel: level, MaxVersionLevel: level}}
+		for _, feature := range features {
+			response.SupportedFeatures = append(response.SupportedFeatures,
+				kmsg.ApiVersionsResponseSupportedFeature{Name: feature.name, MinVersion: feature.level, MaxVersion: feature.level})
+			response.FinalizedFeatures = append(response.FinalizedFeatures,
+				kmsg.ApiVersionsResponseFinalizedFeature{Name: feature.name, MinVersionLevel: feature.level, MaxVersionLevel: feature.level})
+		}
 		response.FinalizedFeaturesEpoch = 1
 		for _, served := range g.apis {
 			response.ApiKeys = append(response.ApiKeys, served.advertised())

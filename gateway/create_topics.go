@@ -87,10 +87,7 @@ func newCreateTopic(topic kmsg.CreateTopicsRequestTopic, validateOnly bool) (*co
 			return nil, refusal.New(kerr.InvalidReplicaAssignment,
 				"the assignment must name each partition from 0 to %d once, but partition %d breaks that", len(create.Assignment)-1, index)
 		}
-		create.Assignment[index] = make([]catalog.BrokerID, len(assigned.Replicas))
-		for i, id := range assigned.Replicas {
-			create.Assignment[index][i] = catalog.BrokerID(id)
-		}
+		create.Assignment[index] = convert[catalog.BrokerID](assigned.Replicas)
 	}
 	return create, nil
 }
@@ -100,7 +97,7 @@ func (g *Gateway) fillCreated(result *kmsg.CreateTopicsResponseTopic, create *co
 		return
 	}
 	result.TopicID, result.NumPartitions, result.ReplicationFactor = outcome.Topic, outcome.Partitions, outcome.ReplicationFactor
-	for _, entry := range g.options.Settings.DescribeTopic(create.Configs) {
+	for _, entry := range g.topicConfigs(g.options.Catalog.Current(), create.Configs) {
 		result.Configs = append(result.Configs,
 			kmsg.CreateTopicsResponseTopicConfig{Name: entry.Name, Value: entry.Value, ReadOnly: entry.ReadOnly, Source: int8(entry.Source)})
 	}

@@ -86,7 +86,7 @@ func (g *Gateway) resolveDeletions(ctx context.Context, deletions []*deletion) {
 	var probed []*deletion
 	for _, d := range deletions {
 		if d.err == nil && d.result.Topic != nil {
-			probes = append(probes, controller.Command{AlterTopic: &controller.AlterTopic{Name: *d.result.Topic, ValidateOnly: true}})
+			probes = append(probes, controller.Command{AlterTopic: &controller.AlterTopic{Name: *d.result.Topic, Alter: controller.Alter{ValidateOnly: true}}})
 			probed = append(probed, d)
 		}
 	}

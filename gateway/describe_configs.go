@@ -3,7 +3,7 @@ package gateway
 // DescribeConfigs, versions 1 to 4.
 //
 // Unlike Kafka:
-//   - Only topics and brokers have configs, and a broker's are all read-only.
+//   - Only topics and brokers have configs.
 //   - A resource that is named twice is described once, so that a small request
 //     cannot draw a huge reply.
 
@@ -64,17 +64,32 @@ func (g *Gateway) configsOf(view *catalog.Catalog, wanted resource) ([]config.En
 		if ref.err != nil {
 			return nil, ref.err
 		}
-		return withClusterDefaults(g.options.Settings.DescribeTopic(ref.topic.Configs), view.Cluster), nil
+		return g.topicConfigs(view, ref.topic.Configs), nil
 	case kmsg.ConfigResourceTypeBroker:
-		switch wanted.name {
-		case "":
-			return nil, nil // These are the cluster's dynamic defaults, and none can be set.
-		case strconv.Itoa(int(g.options.Broker)):
-			return g.options.Settings.Describe(), nil
+		switch id, err := g.brokerNamed(wanted.name); {
+		case err != nil:
+			return nil, err
+		case id == catalog.NoBroker:
+			return g.settings(view).DescribeShared(), nil
 		}
-		return nil, refusal.New(kerr.InvalidRequest, "this is %v, which cannot describe broker %s", g.options.Broker, quote(wanted.name))
+		return g.settings(view).Describe(), nil
 	}
 	return nil, errNoSuchResource
+}
+
+// brokerNamed returns NoBroker for the name of the defaults. As in Kafka, a broker answers for no other.
+func (g *Gateway) brokerNamed(name string) (catalog.BrokerID, error) {
+	if name == "" {
+		return catalog.NoBroker, nil
+	}
+	if id, err := strconv.Atoi(name); err != nil || id != int(g.options.Broker) {
+		return 0, refusal.New(kerr.InvalidRequest, "this is %v, which does not answer for broker %s", g.options.Broker, quote(name))
+	}
+	return g.options.Broker, nil
+}
+
+func (g *Gateway) topicConfigs(view *catalog.Catalog, overrides map[string]string) []config.Entry {
+	return withClusterDefaults(g.settings(view).DescribeTopic(overrides), view.Cluster)
 }
 
 // withClusterDefaults corrects the two defaults that the catalog holds, since this broker

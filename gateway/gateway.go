@@ -89,6 +89,11 @@ func Start(options Options) *Gateway {
 	return g
 }
 
+// settings are those in force, where options.Settings are those of the start.
+func (g *Gateway) settings(view *catalog.Catalog) *config.Broker {
+	return view.Settings(g.options.Broker, g.options.Settings)
+}
+
 func openFileLimit() uint64 {
 	limit := syscall.Rlimit{Cur: math.MaxInt64}
 	_ = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) // It fails only for an unknown resource.
@@ -142,6 +147,8 @@ func (g *Gateway) accept(ctx context.Context, listener *Listener) {
 func (g *Gateway) welcome(socket net.Conn, listener *Listener) {
 	address := socket.RemoteAddr().String()
 	host, _, _ := net.SplitHostPort(address)
+	settings := g.settings(g.options.Catalog.Current())
+	g.door.SetLimits(settings.MaxConnections, settings.MaxConnectionsPerIP)
 	err := g.door.Enter(host)
 	if err == nil {
 		g.actor.Send(accepted{socket, listener, host, g.door})

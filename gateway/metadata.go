@@ -50,15 +50,22 @@ func wantsAllTopics(message *kmsg.MetadataRequest) bool {
 	return message.Topics == nil || len(message.Topics) == 0 && message.Version == 0
 }
 
+// entryCost is about what a topic or a partition takes, described and encoded.
+const entryCost = 256
+
+func catalogCost(view *catalog.Catalog) (cost int) {
+	for topic := range view.UnorderedTopics() {
+		cost += (1 + len(topic.Partitions)) * entryCost
+	}
+	return cost
+}
+
 // metadataCost is about what the reply takes, described and encoded.
 func metadataCost(view *catalog.Catalog, message *kmsg.MetadataRequest) int {
-	const entryCost = 256
-	entries := len(message.Topics)
 	if wantsAllTopics(message) {
-		for topic := range view.UnorderedTopics() {
-			entries += 1 + len(topic.Partitions)
-		}
+		return catalogCost(view)
 	}
+	entries := len(message.Topics)
 	for _, wanted := range message.Topics {
 		if topic := cmp.Or(view.Topic(wanted.TopicID), view.TopicNamed(orEmpty(wanted.Topic))); topic != nil {
 			entries += len(topic.Partitions)

@@ -102,7 +102,7 @@ func (p *production) send(view *catalog.Catalog, topic topicRef, partition produ
 	var admitted batch.Batch
 	id, err := topic.partition(partition.index)
 	if err == nil {
-		admitted, err = p.admit(topic.name, id, partition.records, g.topicSettings.of(g.options.Settings, view, topic.topic))
+		admitted, err = p.admit(topic.name, id, partition.records, g.topicSettings.of(g.settings(view), view, topic.topic))
 	}
 	if err != nil {
 		if errors.Is(err, kerr.KafkaStorageError) || errors.Is(err, kerr.RequestTimedOut) {

@@ -97,6 +97,9 @@ func (s *topicSettings) of(defaults *config.Broker, view *catalog.Catalog, topic
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if view.Version < s.version {
+		return defaults.Topic(topic.Configs) // The defaults may have changed since.
+	}
 	if view.Version > s.version || s.resolved == nil {
 		s.version, s.resolved = view.Version, map[*catalog.Topic]*config.Topic{}
 	}
@@ -128,6 +131,15 @@ func distinct[T any, K comparable](items []T, key func(T) K) []T {
 		seen[k] = true
 		return again
 	})
+}
+
+// convert copies a list of ids to another type.
+func convert[To, From ~int32](ids []From) []To {
+	converted := make([]To, len(ids))
+	for i, id := range ids {
+		converted[i] = To(id)
+	}
+	return converted
 }
 
 // itself is the key of an item that is its own.

@@ -38,6 +38,7 @@ func (c *connection) traceRequest(r *request, message kmsg.Request) {
 	d.say("version=%d", r.version)
 	d.groupRequest(message)
 	d.transactionRequest(message)
+	d.adminRequest(message)
 	switch message := message.(type) {
 	case *kmsg.MetadataRequest:
 		for _, topic := range message.Topics {
@@ -68,25 +69,6 @@ func (c *connection) traceRequest(r *request, message kmsg.Request) {
 		for _, topic := range message.Topics {
 			d.partitions(topic.Topic, topic.Partitions...)
 		}
-	case *kmsg.CreateTopicsRequest:
-		for _, topic := range message.Topics {
-			d.topic(topic.Topic, 0)
-		}
-	case *kmsg.DeleteTopicsRequest:
-		for _, name := range message.TopicNames {
-			d.topic(name, 0)
-		}
-		for _, topic := range message.Topics {
-			d.topicOrID(topic.Topic, topic.TopicID)
-		}
-	case *kmsg.DescribeConfigsRequest:
-		for _, wanted := range message.Resources {
-			d.resource(resource{wanted.ResourceType, wanted.ResourceName}, 0)
-		}
-	case *kmsg.IncrementalAlterConfigsRequest:
-		for _, wanted := range message.Resources {
-			d.resource(resource{wanted.ResourceType, wanted.ResourceName}, 0)
-		}
 	}
 	r.parties = d.parties
 	c.traceIn(r, d.summary())
@@ -100,6 +82,7 @@ func (c *connection) traceReply(r *request, response kmsg.Response) {
 	d.topics = nil
 	d.groupReply(response)
 	d.transactionReply(response)
+	d.adminReply(response)
 	d.reply(response)
 	if len(r.parties.topics) > 0 {
 		d.topics = r.parties.topics // These have their partitions.
@@ -169,22 +152,6 @@ func (d *digest) reply(response kmsg.Response) {
 				d.fail(partition.ErrorCode)
 			}
 		}
-	case *kmsg.CreateTopicsResponse:
-		for _, topic := range response.Topics {
-			d.topic(topic.Topic, topic.ErrorCode)
-		}
-	case *kmsg.DeleteTopicsResponse:
-		for _, topic := range response.Topics {
-			d.topic(orEmpty(topic.Topic), topic.ErrorCode)
-		}
-	case *kmsg.DescribeConfigsResponse:
-		for _, result := range response.Resources {
-			d.resource(resource{result.ResourceType, result.ResourceName}, result.ErrorCode)
-		}
-	case *kmsg.IncrementalAlterConfigsResponse:
-		for _, result := range response.Resources {
-			d.resource(resource{result.ResourceType, result.ResourceName}, result.ErrorCode)
-		}
 	}
 	d.say("%s", errorOr(d.failure, "ok"))
 }
@@ -228,12 +195,6 @@ func (d *digest) names(role string, only *string, names ...string) {
 	}
 	for _, name := range names {
 		d.several = append(d.several, bus.Mention{Role: role, Name: name})
-	}
-}
-
-func (d *digest) resource(named resource, code int16) {
-	if d.fail(code); named.kind == kmsg.ConfigResourceTypeTopic {
-		d.topic(named.name, code)
 	}
 }
 

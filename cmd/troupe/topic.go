@@ -96,10 +96,40 @@ func (t createdTopic) describe(p *page) {
 }
 
 func topicAlterCommand() *cli.Command {
+	var partitions int32
+	// TROUPE_PARTITIONS is meant for new topics, and a topic can never shrink again.
+	grow := option(&partitions, "partitions", "", between[int32](1, math.MaxInt32), "add partitions until there are `N`; keys then map to other partitions")
+	grow.EnvVars = nil
 	return clientCommand(&cli.Command{
-		Name: "alter", ArgsUsage: "TOPIC", Usage: "change a topic's configs",
-		Flags: []cli.Flag{topicConfigFlag(), repeatable("delete-config", "return the config `NAME` to the broker's default")},
-	}, alterTopic)
+		Name: "alter", ArgsUsage: "TOPIC", Usage: "change a topic's configs, or add partitions",
+		Flags: []cli.Flag{topicConfigFlag(), repeatable("delete-config", "return the config `NAME` to the broker's default"), grow},
+	}, func(c *cli.Context, cl *client) error {
+		switch {
+		case partitions == 0:
+			return alterTopic(c, cl)
+		case len(listed(c, "config"))+len(listed(c, "delete-config")) > 0:
+			return usagef("--partitions and configs are two changes, and one could fail alone; make them in turn")
+		}
+		return growTopic(c, cl, partitions)
+	})
+}
+
+func growTopic(c *cli.Context, cl *client, partitions int32) error {
+	topic, request := c.Args().First(), kmsg.NewPtrCreatePartitionsRequest()
+	request.Topics, request.TimeoutMillis = []kmsg.CreatePartitionsRequestTopic{{Topic: topic, Count: partitions}}, int32(changeTimeout.Milliseconds())
+	response, err := request.RequestWith(c.Context, cl)
+	if err != nil {
+		return err
+	}
+	answer, err := only(response.Topics)
+	if err != nil {
+		return err
+	}
+	if err := topicRefused(topic, answer.ErrorCode, answer.ErrorMessage); err != nil {
+		return err
+	}
+	awaitLeaders(c, cl, topic, partitions)
+	return cl.print(changedTopic{Name: topic, verb: "Altered"})
 }
 
 func alterTopic(c *cli.Context, cl *client) error {
@@ -122,7 +152,7 @@ func alterTopic(c *cli.Context, cl *client) error {
 		changes = append(changes, kmsg.IncrementalAlterConfigsRequestResourceConfig{Name: name, Op: kmsg.IncrementalAlterConfigOpDelete})
 	}
 	if len(changes) == 0 {
-		return usagef("there is nothing to alter; give --config NAME=VALUE or --delete-config NAME")
+		return usagef("there is nothing to alter; give --config NAME=VALUE, --delete-config NAME or --partitions N")
 	}
 	request := kmsg.NewPtrIncrementalAlterConfigsRequest()
 	request.Resources = []kmsg.IncrementalAlterConfigsRequestResource{

@@ -35,6 +35,8 @@ type ballot struct {
 	lastResort catalog.BrokerID
 	// graceEnds is zero until some replica could be elected.
 	graceEnds time.Time
+	// forced means that a client has asked for an unclean election.
+	forced bool
 }
 
 func (r *round) ballotOf(p *revision) *ballot {
@@ -113,10 +115,11 @@ func (r *round) electByQuorum(p *revision) {
 // If any replica still has every committed record, the most complete of them all
 // does; so it waits for all, unless the topic would rather lose records than wait.
 func (r *round) electMostComplete(p *revision) {
-	logs, alive := r.logsOf(r.ballotOf(p)), keep(p.Replicas, r.draft.Active)
+	open := r.ballotOf(p)
+	logs, alive := r.logsOf(open), keep(p.Replicas, r.draft.Active)
 	absent := without(p.Replicas, alive...)
 	if len(alive) == 0 || len(without(alive, slices.Collect(maps.Keys(logs))...)) > 0 ||
-		(len(absent) > 0 && !r.settings.Topic(r.draft.Topic(p.ID.Topic).Configs).UncleanLeaderElection) {
+		(len(absent) > 0 && !open.forced && !r.shared().Topic(r.draft.Topic(p.ID.Topic).Configs).UncleanLeaderElection) {
 		return
 	}
 	p.Leader = slices.MaxFunc(alive, func(a, b catalog.BrokerID) int { return logs[a].Compare(logs[b]) })
@@ -131,7 +134,11 @@ func (r *round) electMostComplete(p *revision) {
 	}
 	if len(absent) > 0 {
 		p.unclean = true
-		p.cause = fmt.Sprintf("unclean.leader.election.enable is on; records from offset %d on, and any others that only brokers %s hold, may be lost",
-			end, catalog.FormatBrokers(absent))
+		licence := "unclean.leader.election.enable is on"
+		if open.forced {
+			licence = "a client asked for an unclean election"
+		}
+		p.cause = fmt.Sprintf("%s; records from offset %d on, and any others that only brokers %s hold, may be lost",
+			licence, end, catalog.FormatBrokers(absent))
 	}
 }

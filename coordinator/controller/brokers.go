@@ -134,24 +134,6 @@ func (r *round) register(command *Register) error {
 		}
 	})
 	// This holds elections too, and so must find the broker distrusted already.
-	r.setDefaults(command)
+	r.adoptDefaults(command)
 	return nil
-}
-
-func (r *round) setDefaults(command *Register) {
-	was, cluster := r.draft.Cluster, r.draft.Cluster
-	if cluster.MinInSyncReplicas, cluster.CommitRule = command.MinInSyncReplicas, command.CommitRule; cluster == was {
-		return
-	}
-	cause := fmt.Sprintf("%v started with that setting, and the cluster has one default for it", command.Broker.ID)
-	if cluster.MinInSyncReplicas != was.MinInSyncReplicas {
-		r.decide(slog.LevelWarn, "config", nil, cause, "the default min.insync.replicas goes from %d to %d", was.MinInSyncReplicas, cluster.MinInSyncReplicas)
-	}
-	if cluster.CommitRule != was.CommitRule {
-		r.decide(slog.LevelWarn, "config", nil, cause, "the default troupe.commit.rule goes from %s to %s", was.CommitRule, cluster.CommitRule)
-	}
-	r.draft.SetCluster(cluster)
-	for partition := range r.draft.Partitions() {
-		r.settle(r.revision(partition, cause))
-	}
 }

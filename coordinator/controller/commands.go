@@ -16,6 +16,10 @@ type Command struct {
 	AllocateProducers *AllocateProducers `cbor:"4,keyasint,omitempty"`
 	Register          *Register          `cbor:"5,keyasint,omitempty"`
 	Petition          *replica.Petition  `cbor:"6,keyasint,omitempty"`
+	GrowTopic         *GrowTopic         `cbor:"7,keyasint,omitempty"`
+	AlterBroker       *AlterBroker       `cbor:"8,keyasint,omitempty"`
+	Elect             *Elect             `cbor:"9,keyasint,omitempty"`
+	DescribeQuorum    *DescribeQuorum    `cbor:"10,keyasint,omitempty"`
 }
 
 // MaxNewPartitions is the most that one request may create, as in Kafka.
@@ -42,12 +46,47 @@ type DeleteTopic struct {
 	ID catalog.TopicID `cbor:"1,keyasint"`
 }
 
-// AlterTopic changes a topic's configs.
-type AlterTopic struct {
-	Name         string              `cbor:"1,keyasint"`
+// GrowTopic adds partitions to a topic, until it has Count.
+type GrowTopic struct {
+	// Nonce is drawn by the caller, and is not 0. By it a repeat is told from a count that is no increase.
+	Nonce uint64 `cbor:"1,keyasint"`
+	Name  string `cbor:"2,keyasint"`
+	Count int32  `cbor:"3,keyasint"`
+	// Assignment lists each new partition's replicas, or is nil.
+	Assignment   [][]catalog.BrokerID `cbor:"4,keyasint"`
+	ValidateOnly bool                 `cbor:"5,keyasint,omitempty"`
+}
+
+// Alter is a change of configs.
+type Alter struct {
 	Changes      []config.Alteration `cbor:"2,keyasint"`
 	ValidateOnly bool                `cbor:"3,keyasint,omitempty"`
+	// Replace deletes every override that Changes does not name.
+	Replace bool `cbor:"4,keyasint,omitempty"`
 }
+
+// AlterTopic changes a topic's configs.
+type AlterTopic struct {
+	Name string `cbor:"1,keyasint"`
+	Alter
+}
+
+// AlterBroker changes a broker's own configs, or with NoBroker those that all share.
+type AlterBroker struct {
+	Broker catalog.BrokerID `cbor:"1,keyasint"`
+	Alter
+}
+
+// Elect asks for a partition's preferred leader, or else for any that is alive. It does
+// nothing once LeaderEpoch has ended.
+type Elect struct {
+	Partition   catalog.PartitionID `cbor:"1,keyasint"`
+	LeaderEpoch batch.LeaderEpoch   `cbor:"2,keyasint"`
+	Unclean     bool                `cbor:"3,keyasint,omitempty"`
+}
+
+// DescribeQuorum asks how far each member of the metadata quorum has come.
+type DescribeQuorum struct{}
 
 // AllocateProducers reserves ProducerBlockSize producer ids.
 type AllocateProducers struct{}
@@ -86,6 +125,8 @@ type Outcome struct {
 	ReplicationFactor int16           `cbor:"3,keyasint,omitempty"`
 	// Registered comes with the refusal of a Register that does not name it in Replaces.
 	Registered catalog.BrokerEpoch `cbor:"6,keyasint,omitempty"`
+	// Quorum answers DescribeQuorum.
+	Quorum *Quorum `cbor:"7,keyasint,omitempty"`
 	// FirstProducerID answers AllocateProducers.
 	FirstProducerID batch.ProducerID `cbor:"4,keyasint,omitempty"`
 }

@@ -185,30 +185,6 @@ func (r *round) electSafely(p *revision) {
 	}
 }
 
-// electPreferred gives each partition back to its first replica, if that is in sync.
-func (r *round) electPreferred() {
-	moved := 0
-	const cause = "auto.leader.rebalance.enable is on, and the preferred leader is in sync"
-	for partition := range r.draft.Partitions() {
-		if preferred := partition.Replicas[0]; partition.Leader != preferred && slices.Contains(partition.ISR, preferred) {
-			p := r.revision(partition, cause)
-			switch {
-			case partition.Quorum == 0:
-				p.Leader = preferred
-			case partition.Leader != catalog.NoBroker && partition.HasWitnesses(r.draft.Active):
-				p.Leader = catalog.NoBroker // It may lack committed records, so it must stand for election.
-			default:
-				continue
-			}
-			r.settle(p)
-			moved++
-		}
-	}
-	if moved > 0 {
-		r.decide(slog.LevelInfo, "preferred-leaders", nil, cause, "%s moved", count(moved, "leader"))
-	}
-}
-
 func keep(ids []catalog.BrokerID, wanted func(catalog.BrokerID) bool) (kept []catalog.BrokerID) {
 	for _, id := range ids {
 		if wanted(id) {

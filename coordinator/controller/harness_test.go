@@ -143,7 +143,7 @@ func (c *cluster) create(replicas ids, configs ...string) {
 
 func (c *cluster) alter(name, value string) {
 	changes := []config.Alteration{{Name: name, Value: &value}}
-	require.NoError(c.t, c.do(Command{AlterTopic: &AlterTopic{Name: "t", Changes: changes}}).Err)
+	require.NoError(c.t, c.do(Command{AlterTopic: &AlterTopic{Name: "t", Alter: Alter{Changes: changes}}}).Err)
 }
 
 func (c *cluster) partition() *catalog.Partition { return c.catalog.TopicNamed("t").Partitions[0] }

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -62,4 +63,36 @@ func (r *round) completeFounding(voters int) {
 		cluster.Founders = 0
 		r.draft.SetCluster(cluster)
 	}
+}
+
+// Quorum is the metadata quorum as its leader sees it.
+type Quorum struct {
+	Leader catalog.BrokerID `cbor:"1,keyasint"`
+	Term   uint64           `cbor:"2,keyasint"`
+	// Committed counts the entries of the log.
+	Committed int64          `cbor:"3,keyasint"`
+	Members   []QuorumMember `cbor:"4,keyasint"`
+}
+
+// QuorumMember is a voter or a learner.
+type QuorumMember struct {
+	Broker catalog.BrokerID `cbor:"1,keyasint"`
+	RaftID catalog.RaftID   `cbor:"2,keyasint"`
+	Voter  bool             `cbor:"3,keyasint"`
+	// Stored counts the entries that it has confirmed, and HeardMillis is the Unix time at
+	// which it was last heard. Either is -1 if this leader does not know.
+	Stored      int64 `cbor:"4,keyasint"`
+	HeardMillis int64 `cbor:"5,keyasint"`
+}
+
+func (o *office) describeQuorum(members []quorum.Member, r *round) *Quorum {
+	described := &Quorum{Leader: o.self, Term: o.term, Committed: int64(o.node.Applied())}
+	for _, member := range members {
+		id := brokerOf(member.ID)
+		described.Members = append(described.Members, QuorumMember{
+			Broker: id, RaftID: catalog.RaftID(member.ID), Voter: member.Voter,
+			Stored: cmp.Or(int64(member.Stored), -1), HeardMillis: max(r.contact(id).Last.UnixMilli(), -1),
+		})
+	}
+	return described
 }

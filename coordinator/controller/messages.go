@@ -84,6 +84,14 @@ func (c Command) summary(current *catalog.Catalog) bus.Summary {
 		return aboutTopic("delete-topic", name(c.DeleteTopic.ID))
 	case c.AlterTopic != nil:
 		return aboutTopic("alter-topic", c.AlterTopic.Name)
+	case c.GrowTopic != nil:
+		return aboutTopic("grow-topic", c.GrowTopic.Name)
+	case c.AlterBroker != nil:
+		return bus.Summary{Detail: "alter-broker"}
+	case c.Elect != nil:
+		return bus.Summary{About: catalog.About(name(c.Elect.Partition.Topic), c.Elect.Partition.Index), Detail: "elect"}
+	case c.DescribeQuorum != nil:
+		return bus.Summary{Detail: "describe-quorum"}
 	case c.AllocateProducers != nil:
 		return bus.Summary{Detail: "allocate-producer-ids"}
 	case c.Register != nil:

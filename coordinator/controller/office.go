@@ -78,7 +78,12 @@ func (o *office) decide(current *catalog.Catalog, contacts map[catalog.BrokerID]
 	for _, t := range o.taken {
 		asked := o.asked[t]
 		asked.catalog = current
-		answer := &reply{ID: t.id, Outcome: round.execute(asked.Command), answers: asked}
+		answer := &reply{ID: t.id, answers: asked}
+		if asked.Command.DescribeQuorum != nil {
+			answer.Outcome.Quorum = o.describeQuorum(members, round)
+		} else {
+			answer.Outcome = round.execute(asked.Command)
+		}
 		answer.Code, answer.Message = refusal.Of(answer.Outcome.Err)
 		o.replies = append(o.replies, answer)
 	}

@@ -20,7 +20,7 @@ func (r *round) assign(command *CreateTopic) ([][]catalog.BrokerID, error) {
 		if partitions != -1 || factor != -1 {
 			return nil, refusal.New(kerr.InvalidRequest, "with an assignment, the partition count and replication factor must be -1")
 		}
-		return command.Assignment, r.checkAssignment(command.Assignment)
+		return command.Assignment, r.checkAssignment(command.Assignment, 0, len(command.Assignment[0]))
 	}
 	if partitions == -1 {
 		partitions = int(r.settings.NumPartitions)
@@ -102,7 +102,7 @@ func (r *round) checkRoom(name string, partitions int) error {
 	for _, each := range r.load {
 		held += each.preferred
 	}
-	if held+partitions <= r.settings.MaxPartitions || name == "__consumer_offsets" || name == "__transaction_state" {
+	if held+partitions <= r.settings.MaxPartitions || isCoordinators(name) {
 		return nil
 	}
 	return refusal.New(kerr.PolicyViolation, "the cluster has %s, and %d more would pass troupe.max.partitions (%d)",
@@ -155,11 +155,13 @@ func (r *round) addLoad(replicas []catalog.BrokerID) {
 	}
 }
 
-func (r *round) checkAssignment(assignment [][]catalog.BrokerID) error {
+// checkAssignment is for the partitions from index first on, where partition 0 has factor replicas.
+func (r *round) checkAssignment(assignment [][]catalog.BrokerID, first, factor int) error {
 	if len(assignment) > MaxNewPartitions {
 		return refusal.New(kerr.PolicyViolation, "a request may create at most %d partitions", MaxNewPartitions)
 	}
-	for index, replicas := range assignment {
+	for i, replicas := range assignment {
+		index := first + i
 		for at, id := range replicas {
 			if r.draft.Broker(id) == nil {
 				return refusal.New(kerr.InvalidReplicaAssignment, "partition %d is assigned to %v, which is not registered", index, id)
@@ -168,8 +170,8 @@ func (r *round) checkAssignment(assignment [][]catalog.BrokerID) error {
 				return refusal.New(kerr.InvalidReplicaAssignment, "partition %d is assigned to %v twice", index, id)
 			}
 		}
-		if len(replicas) != len(assignment[0]) {
-			return refusal.New(kerr.InvalidReplicaAssignment, "partition %d has %s, but partition 0 has %d", index, count(len(replicas), "replica"), len(assignment[0]))
+		if len(replicas) != factor {
+			return refusal.New(kerr.InvalidReplicaAssignment, "partition %d has %s, but partition 0 has %d", index, count(len(replicas), "replica"), factor)
 		}
 		if !slices.ContainsFunc(replicas, r.draft.Active) {
 			return refusal.New(kerr.InvalidReplicaAssignment, "partition %d is assigned to no broker that is running", index)

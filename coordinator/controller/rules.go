@@ -77,6 +77,12 @@ func (r *round) execute(command Command) (outcome Outcome) {
 		r.deleteTopic(command.DeleteTopic.ID)
 	case command.AlterTopic != nil:
 		outcome.Err = r.alterTopic(command.AlterTopic)
+	case command.GrowTopic != nil:
+		outcome.Err = r.growTopic(command.GrowTopic)
+	case command.AlterBroker != nil:
+		outcome.Err = r.alterBroker(command.AlterBroker)
+	case command.Elect != nil:
+		outcome.Err = r.electOnRequest(command.Elect)
 	case command.AllocateProducers != nil:
 		cluster := r.draft.Cluster
 		outcome.FirstProducerID = cluster.NextProducerID

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
-	"slices"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -43,15 +42,7 @@ func (r *round) createTopic(command *CreateTopic) Outcome {
 	r.decide(slog.LevelInfo, "topic-created", map[string]string{"topic": command.Name}, askedByClient,
 		"%s with %s of %s", command.Name, count(len(assignment), "partition"), count(len(assignment[0]), "replica"))
 	r.configure(catalog.Topic{ID: id, Name: command.Name, Created: r.draft.Version}, command.Configs)
-	for index, replicas := range assignment {
-		isr := keep(replicas, r.draft.Active)
-		partition := catalog.Partition{ID: catalog.PartitionID{Topic: id, Index: int32(index)}, Replicas: replicas, Leader: isr[0], ISR: isr}
-		partition.Quorum = r.draft.WantedQuorum(&partition)
-		// A broker that is away will come back without the folder, which is then no news.
-		partition.WantedQuorum, partition.Distrusted = partition.Quorum, without(replicas, isr...)
-		r.draft.PutPartition(partition)
-		r.addLoad(replicas)
-	}
+	r.addPartitions(id, assignment)
 	r.warnOfQuorumOfOne(id)
 	if r.lookalikes != nil {
 		r.lookalikes[unified(command.Name)] = command.Name
@@ -96,12 +87,7 @@ func unified(name string) string { return strings.ReplaceAll(name, ".", "_") }
 
 // configure stores a topic with validated overrides.
 func (r *round) configure(topic catalog.Topic, overrides map[string]string) {
-	changed := maps.Clone(overrides)
-	maps.DeleteFunc(changed, func(name, value string) bool {
-		old, had := topic.Configs[name]
-		return had && old == value
-	})
-	for _, warning := range config.Ineffective(changed) {
+	for _, warning := range config.Ineffective(newlySet(topic.Configs, overrides)) {
 		r.decide(slog.LevelWarn, "config", map[string]string{"topic": topic.Name}, askedByClient, "%s", warning)
 	}
 	topic.Configs, topic.MinInSyncReplicas, topic.CommitRule = overrides, 0, ""
@@ -126,15 +112,15 @@ func (r *round) alterTopic(command *AlterTopic) error {
 	if topic == nil {
 		return refusal.New(kerr.UnknownTopicOrPartition, "topic %q does not exist", command.Name)
 	}
-	overrides, err := r.settings.AlterTopic(topic.Configs, command.Changes)
+	changes := command.Changes
+	if command.Replace {
+		changes = config.Replacing(topic.Configs, changes)
+	}
+	overrides, err := r.shared().AlterTopic(topic.Configs, changes)
 	if err != nil || command.ValidateOnly || maps.Equal(overrides, topic.Configs) {
 		return err
 	}
-	var pairs []string
-	for _, name := range slices.Sorted(maps.Keys(overrides)) {
-		pairs = append(pairs, fmt.Sprintf("%s=%.100q", name, overrides[name]))
-	}
-	r.decide(slog.LevelInfo, "topic-altered", map[string]string{"topic": topic.Name}, askedByClient, "%s now overrides %v", topic.Name, pairs)
+	r.decide(slog.LevelInfo, "topic-altered", map[string]string{"topic": topic.Name}, askedByClient, "%s now overrides %v", topic.Name, formatOverrides(overrides))
 	r.configure(*topic, overrides)
 	for _, partition := range topic.Partitions {
 		r.settle(r.revision(partition, fmt.Sprintf("the configs of %s changed", topic.Name)))

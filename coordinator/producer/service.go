@@ -32,8 +32,8 @@ type Options struct {
 	Replicas   *replica.Service
 	Groups     *group.Service
 	Controller *controller.Service
-	// Expiration is how long an idle producer is remembered.
-	Expiration time.Duration
+	// Expiration returns how long an idle producer is remembered.
+	Expiration func() time.Duration
 }
 
 // Service is safe for concurrent use.

@@ -129,8 +129,9 @@ func (s *supervisor) sweep() {
 		}
 		entry.used = false
 	}
+	expiration := s.Expiration()
 	maps.DeleteFunc(s.histories, func(id batch.ProducerID, h *history) bool {
-		return s.sessions[id] == nil && (h.serial == 0 || s.ctx.Now().Sub(h.usedAt) > s.Expiration)
+		return s.sessions[id] == nil && (h.serial == 0 || s.ctx.Now().Sub(h.usedAt) > expiration)
 	})
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"log/slog"
+	"time"
 
 	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/bus"
@@ -79,7 +80,9 @@ func OpenCore(w World) (*Core, error) {
 	})
 	c.Producers = producer.NewService(producer.Options{
 		Node: w.Node, System: c.System, Replicas: c.Replicas, Groups: c.Groups, Controller: c.Controller,
-		Expiration: w.Settings.Topic(nil).ProducerIDExpiration,
+		Expiration: func() time.Duration {
+			return c.Replicas.Served().Current().Settings(w.Node.ID(), w.Settings).Topic(nil).ProducerIDExpiration
+		},
 	})
 	return c, nil
 }

@@ -165,14 +165,14 @@ func (c *Core) reportTopics(current *catalog.Catalog, q *inspect.Question, asked
 		if _, wanted := whole[topic.Name]; !wanted && !q.AllPartitions {
 			continue
 		}
-		told := inspect.TopicReport{Name: topic.Name, Created: topic.Created, PartitionCount: len(topic.Partitions), MinISR: current.MinISR(topic.Partitions[0])}
+		told := inspect.TopicReport{Name: topic.Name, PartitionCount: len(topic.Partitions), MinISR: current.MinISR(topic.Partitions[0])}
 		for _, partition := range topic.Partitions {
 			report := asked[partition.ID]
 			if !report.Asked && !q.AllPartitions && !whole[topic.Name] {
 				continue
 			}
 			if report.Asked {
-				told.UncleanElection = c.Controller.Settings.Topic(topic.Configs).UncleanLeaderElection
+				told.UncleanElection = current.Settings(catalog.NoBroker, c.Controller.Settings).Topic(topic.Configs).UncleanLeaderElection
 			}
 			if report.Catalog = partition; report.Report != nil && report.Report.DiskFailure == "" {
 				report.Extent = &report.Report.Extent

@@ -89,7 +89,7 @@ type Partition struct {
 	Replicas []Replica `json:"replicas"`
 
 	Catalog *catalog.Partition `json:"-"`
-	// Created is the catalog in which its topic first appeared.
+	// Created is the catalog in which it first appeared.
 	Created catalog.Version `json:"-"`
 	// Described means that its replicas were asked. UncleanElection is known only then.
 	Described       bool `json:"-"`

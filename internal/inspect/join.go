@@ -128,7 +128,7 @@ func (c *Cluster) joinPartitions(newest *Report, reports map[bus.NodeID]*Report)
 			known := told.Catalog
 			p := Partition{
 				Topic: topic.Name, Index: known.ID.Index, Leader: known.Leader, LeaderEpoch: known.LeaderEpoch, MinISR: min(topic.MinISR, len(known.Replicas)),
-				HighWatermark: batch.NoOffset, LastStable: batch.NoOffset, Catalog: known, Created: topic.Created,
+				HighWatermark: batch.NoOffset, LastStable: batch.NoOffset, Catalog: known, Created: known.Created,
 				Described: told.Asked, UncleanElection: topic.UncleanElection,
 			}
 			for _, id := range known.Replicas {

@@ -78,7 +78,6 @@ type Limits struct {
 // TopicReport is a topic, with those of its partitions that were asked about.
 type TopicReport struct {
 	Name            string
-	Created         catalog.Version
 	PartitionCount  int
 	MinISR          int
 	UncleanElection bool

@@ -26,11 +26,12 @@ var (
 	// RequestKinds each have a reply, whose kind ends in ReplySuffix.
 	RequestKinds = strings.Fields(`
 		add-offsets-to-txn add-partitions-to-txn alter-configs api-versions consumer-group-describe
-		consumer-group-heartbeat consumer-heartbeat create-topics delete-groups delete-records delete-topics
-		describe-cluster describe-configs describe-groups describe-producers describe-transactions end-txn fetch
-		find-coordinator group-heartbeat heartbeat init-producer-id join-group leave-group list-groups list-offsets
-		list-transactions metadata offset-commit offset-delete offset-fetch offset-for-leader-epoch produce sync-group
-		txn-offset-commit write-txn-markers
+		consumer-group-heartbeat consumer-heartbeat create-acls create-partitions create-topics delete-acls
+		delete-groups delete-records delete-topics describe-acls describe-cluster describe-configs describe-groups
+		describe-log-dirs describe-producers describe-quorum describe-topic-partitions describe-transactions
+		elect-leaders end-txn fetch find-coordinator group-heartbeat heartbeat init-producer-id join-group leave-group
+		list-config-resources list-groups list-offsets list-transactions metadata offset-commit offset-delete
+		offset-fetch offset-for-leader-epoch produce replace-configs sync-group txn-offset-commit write-txn-markers
 	`)
 )
 

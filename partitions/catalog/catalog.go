@@ -39,6 +39,8 @@ type Cluster struct {
 type Catalog struct {
 	Version Version
 	Cluster Cluster
+	// Overrides is nil until a broker setting is first altered.
+	Overrides *Overrides
 
 	brokers map[BrokerID]*Broker
 	topics  map[TopicID]*Topic

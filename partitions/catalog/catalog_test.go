@@ -24,7 +24,7 @@ func edit(t *rapid.T, draft *catalog.Draft) {
 	case kind == 0:
 		draft.SetCluster(catalog.Cluster{ID: "cluster", NextProducerID: batch.ProducerID(number)})
 	case kind == 1:
-		draft.PutBroker(catalog.Broker{ID: catalog.BrokerID(number%3 + 1), Port: int32(number), Fenced: number > 5})
+		draft.PutBroker(catalog.Broker{ID: catalog.BrokerID(number%3 + 1), Epoch: catalog.BrokerEpoch(number), Fenced: number > 5})
 	case topic == nil:
 		draft.PutTopic(catalog.Topic{ID: catalog.NewTopicID(), Name: name, Created: draft.Version})
 	case kind == 2:

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -23,6 +24,7 @@ type Change struct {
 	Brokers    []*Broker    `cbor:"4,keyasint,omitempty"`
 	Topics     []*Topic     `cbor:"5,keyasint,omitempty"`
 	Partitions []*Partition `cbor:"6,keyasint,omitempty"`
+	Overrides  *Overrides   `cbor:"8,keyasint,omitempty"`
 	// Deleted is applied first, so a name can pass to a new topic at once.
 	Deleted []TopicID `cbor:"7,keyasint,omitempty"`
 }
@@ -36,6 +38,7 @@ func (c *Catalog) Apply(change *Change) (next *Catalog, applied bool) {
 	}
 	draft := c.Edit()
 	draft.SetCluster(change.Cluster)
+	draft.Overrides = cmp.Or(change.Overrides, c.Overrides)
 	for _, id := range change.Deleted {
 		if draft.Topic(id) == nil {
 			return c, false
@@ -63,7 +66,7 @@ func (c *Catalog) Apply(change *Change) (next *Catalog, applied bool) {
 
 // Snapshot returns the change that leads from the empty catalog to c.
 func (c *Catalog) Snapshot() *Change {
-	change := &Change{Version: c.Version, Cluster: c.Cluster, Brokers: c.Brokers(), Topics: c.Topics()}
+	change := &Change{Version: c.Version, Cluster: c.Cluster, Overrides: c.Overrides, Brokers: c.Brokers(), Topics: c.Topics()}
 	for _, topic := range change.Topics {
 		change.Partitions = append(change.Partitions, topic.Partitions...)
 	}

@@ -73,10 +73,13 @@ func (d *Draft) ownMaps() {
 
 // Change returns the edits so far, or nil if there are none.
 func (d *Draft) Change() *Change {
-	if !d.ownsMaps && d.Cluster == d.base.Cluster {
+	if !d.ownsMaps && d.Cluster == d.base.Cluster && d.Overrides == d.base.Overrides {
 		return nil
 	}
 	change := &Change{Base: d.base.Version, Version: d.Version, Cluster: d.Cluster}
+	if d.Overrides != d.base.Overrides {
+		change.Overrides = d.Overrides
+	}
 	for _, broker := range d.Brokers() {
 		if broker != d.base.brokers[broker.ID] {
 			change.Brokers = append(change.Brokers, broker)

@@ -46,6 +46,8 @@ type Topic struct {
 	MinInSyncReplicas int `cbor:"5,keyasint,omitempty"`
 	// CommitRule is that override, or "".
 	CommitRule config.CommitRule `cbor:"6,keyasint,omitempty"`
+	// Growth tells the command that last added partitions from any other.
+	Growth uint64 `cbor:"7,keyasint,omitempty"`
 	// Partitions are by index. A Change carries them apart from their topic.
 	Partitions []*Partition `cbor:"-"`
 }
@@ -80,6 +82,8 @@ type PartitionEpoch int32
 // Partition says who holds a partition and who may lead it.
 type Partition struct {
 	ID PartitionID `cbor:"1,keyasint"`
+	// Created is the version in which the partition first appeared.
+	Created Version `cbor:"11,keyasint"`
 	// Replicas begins with the preferred leader.
 	Replicas []BrokerID `cbor:"2,keyasint"`
 	// Leader is in the ISR, or is NoBroker.

@@ -45,7 +45,11 @@ func (b *Broker) AlterTopic(overrides map[string]string, changes []Alteration) (
 		case Delete:
 			delete(altered, change.Name)
 		case Append, Subtract:
-			list, err := b.alterList(overrides, change)
+			row, known := topicTable[change.Name]
+			if !known {
+				return nil, unknownTopicSetting(change.Name)
+			}
+			list, err := row.altered(b.topicValue(overrides, row.name), change)
 			if err != nil {
 				return nil, err
 			}
@@ -56,6 +60,17 @@ func (b *Broker) AlterTopic(overrides map[string]string, changes []Alteration) (
 		return nil, err
 	}
 	return altered, nil
+}
+
+// Replacing adds to some changes the deletion of every override that they do not name.
+func Replacing(overrides map[string]string, changes []Alteration) []Alteration {
+	changes = slices.Clone(changes)
+	for _, name := range sortedNames(overrides) {
+		if !slices.ContainsFunc(changes, func(change Alteration) bool { return change.Name == name }) {
+			changes = append(changes, Alteration{Name: name, Operation: Delete})
+		}
+	}
+	return changes
 }
 
 func checkAlterations(changes []Alteration) error {
@@ -75,18 +90,18 @@ func checkAlterations(changes []Alteration) error {
 	return nil
 }
 
-func (b *Broker) alterList(overrides map[string]string, change Alteration) (string, error) {
-	row, known := topicTable[change.Name]
-	if !known {
-		return "", unknownTopicSetting(change.Name)
+// altered returns the text that any change but Delete makes of a value.
+func (s *setting) altered(value string, change Alteration) (string, error) {
+	if change.Operation == Set {
+		return *change.Value, nil
 	}
-	if row.rule.kind != kmsg.ConfigTypeList {
-		return "", refusal.New(kerr.InvalidConfig, "%s is not a list, so it can only be set or deleted", row.name)
+	if s.rule.kind != kmsg.ConfigTypeList {
+		return "", refusal.New(kerr.InvalidConfig, "%s is not a list, so it can only be set or deleted", s.name)
 	}
-	if err := row.checkLength(*change.Value); err != nil {
+	if err := s.checkLength(*change.Value); err != nil {
 		return "", refusal.New(kerr.InvalidConfig, "%v", err)
 	}
-	items, operands := splitList(b.topicValue(overrides, row.name)), splitList(*change.Value)
+	items, operands := splitList(value), splitList(*change.Value)
 	dropped := map[string]bool{"": true}
 	if change.Operation == Append {
 		items = append(items, operands...)

@@ -89,7 +89,7 @@ func (b *Broker) resolve() {
 
 // value returns a broker setting in canonical form, or "" if it is null.
 func (b *Broker) value(name string) string {
-	if value, set := b.given[name]; set {
+	if value, _, set := b.lookup(name); set {
 		return value
 	}
 	return b.fallback(name)
@@ -105,7 +105,7 @@ func (b *Broker) fallback(name string) string {
 // inherited returns the value of a topic setting that has no override.
 func (b *Broker) inherited(row *setting) string {
 	for _, synonym := range row.inherits {
-		if _, set := b.given[synonym.name]; !set && brokerTable[synonym.name].optional {
+		if _, _, set := b.lookup(synonym.name); !set && brokerTable[synonym.name].optional {
 			continue
 		}
 		value := b.value(synonym.name)

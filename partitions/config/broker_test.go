@@ -53,7 +53,7 @@ func TestBrokerDefaults(t *testing.T) {
 		SocketRequestMaxBytes: 100 << 20, FetchMaxBytes: 55 << 20, ConnectionsMaxIdle: 10 * time.Minute, QueuedMaxRequestBytes: 128 << 20,
 		RetentionCheckInterval: 5 * time.Minute, CleanerBackoff: 15 * time.Second, CleanerKeyBytes: 128 << 20,
 		DiskReserve: 256 << 20, ScrubRate: 8 << 20, ScrubInterval: 24 * time.Hour,
-		MaxConnections: 50_000, MaxConnectionsPerIP: 10_000, MaxPartitions: 100_000,
+		MaxConnections: 50_000, MaxConnectionsPerIP: 10_000, MaxPartitions: 100_000, FetchSessionSlots: 1000,
 	}, exported(broker(t, 2)))
 }
 
@@ -64,10 +64,11 @@ func TestEachBrokerSettingReachesItsField(t *testing.T) {
 		SocketRequestMaxBytes: 5000, FetchMaxBytes: 2048, ConnectionsMaxIdle: math.MaxInt64, QueuedMaxRequestBytes: -1,
 		RetentionCheckInterval: 11 * time.Millisecond, CleanerBackoff: 13 * time.Millisecond, CleanerKeyBytes: 4096,
 		DiskReserve: 70000, ScrubRate: 17, ScrubInterval: 19 * time.Millisecond,
-		MaxConnections: 21, MaxConnectionsPerIP: 22, MaxPartitions: 23,
+		MaxConnections: 21, MaxConnectionsPerIP: 22, MaxPartitions: 23, FetchSessionSlots: 24, Rack: "east", RackAwareReads: true,
 	}, exported(broker(t, 3,
 		"troupe.disk.reserve.bytes=70000", "troupe.scrub.bytes.per.second=17", "troupe.scrub.interval.ms=19",
 		"max.connections=21", "max.connections.per.ip=22", "troupe.max.partitions=23",
+		"max.incremental.fetch.session.cache.slots=24", "broker.rack=east", "replica.selector.class="+rackAwareSelector,
 		"log.retention.check.interval.ms=11", "log.cleaner.backoff.ms=13", "log.cleaner.dedupe.buffer.size=4096",
 		"num.partitions= 012 ", "default.replication.factor=2", "auto.create.topics.enable=FALSE", "delete.topic.enable=false",
 		"broker.session.timeout.ms=300", "replica.lag.time.max.ms=1000", "auto.leader.rebalance.enable=False",
@@ -134,10 +135,11 @@ func TestBrokerSettingWithoutEffectIsWarnedOf(t *testing.T) {
 func TestBrokerIsDescribedWithSourcesAndNulls(t *testing.T) {
 	entries := broker(t, 3, "log.roll.hours=2").Describe()
 	for _, entry := range entries {
-		require.True(t, entry.ReadOnly, entry.Name)
 		require.NotEmpty(t, entry.Documentation, entry.Name)
 	}
 	require.Nil(t, entryNamed(t, entries, "log.roll.ms").Value)
+	require.False(t, entryNamed(t, entries, "log.roll.ms").ReadOnly)
+	require.True(t, entryNamed(t, entries, "log.roll.hours").ReadOnly)
 	require.Equal(t, "168", *entryNamed(t, entries, "log.retention.hours").Value)
 	require.Equal(t, kmsg.ConfigSourceStaticBrokerConfig, entryNamed(t, entries, "log.roll.hours").Source)
 	require.Equal(t, []Synonym{{"min.insync.replicas", new("2"), kmsg.ConfigSourceDefaultConfig}},

@@ -103,5 +103,6 @@ type Broker struct {
 
 	given        map[string]string // what the operator set, in canonical form
 	defaults     map[string]string // the defaults that differ from the table's
+	shared, own  map[string]string // the live overrides
 	defaultTopic *Topic
 }

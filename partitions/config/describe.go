@@ -50,12 +50,8 @@ func (b *Broker) Describe() []Entry {
 	for _, name := range sortedNames(brokerTable) {
 		row := brokerTable[name]
 		entry := row.entry()
-		entry.ReadOnly = true
-		_, set := b.given[name]
-		if set {
-			entry.Source = kmsg.ConfigSourceStaticBrokerConfig
-		}
-		if set || !row.optional {
+		_, source, set := b.lookup(name)
+		if entry.ReadOnly, entry.Source = !row.live, source; set || !row.optional {
 			entry.Value = new(b.value(name))
 		}
 		family := from(name)
@@ -76,13 +72,15 @@ func (s *setting) entry() Entry {
 	return entry
 }
 
-// synonyms lists what the operator set for these broker settings, then their
+// synonyms lists what has been set for these broker settings, then their
 // default.
 func (b *Broker) synonyms(family []synonym) []Synonym {
 	var found []Synonym
 	for _, member := range family {
-		if value, set := b.given[member.name]; set {
-			found = append(found, Synonym{member.name, &value, kmsg.ConfigSourceStaticBrokerConfig})
+		for _, each := range b.layers() {
+			if value, set := each.values[member.name]; set {
+				found = append(found, Synonym{member.name, &value, each.source})
+			}
 		}
 		if !brokerTable[member.name].optional {
 			found = append(found, Synonym{member.name, new(b.fallback(member.name)), kmsg.ConfigSourceDefaultConfig})

@@ -18,6 +18,7 @@ type setting struct {
 	rule     rule
 	fallback string // the default, in canonical form
 	optional bool   // it has no default, and is null until set
+	live     bool   // a broker setting that may be altered while the broker runs
 	doc      string
 
 	// inherits lists the broker settings that give a topic setting its default.
@@ -102,7 +103,7 @@ func inheritedSettings() []setting {
 	for _, topic := range topicSettings {
 		for i, synonym := range topic.inherits {
 			row := topic
-			row.name, row.inherits = synonym.name, nil
+			row.name, row.inherits, row.live = synonym.name, nil, i == 0
 			row.doc = fmt.Sprintf("The default for a topic's %s. %s", topic.name, topic.doc)
 			if synonym.rule != nil {
 				row.rule = *synonym.rule
@@ -116,6 +117,17 @@ func inheritedSettings() []setting {
 		}
 	}
 	return rows
+}
+
+func (t table) ineffective(values map[string]string) (warnings []string) {
+	for _, name := range sortedNames(values) {
+		if row, known := t[name]; known {
+			if value, err := row.parse(values[name]); err == nil && row.ignores(value) {
+				warnings = append(warnings, row.warning())
+			}
+		}
+	}
+	return warnings
 }
 
 // maxEchoRunes bounds the text that is quoted back or compared for a typo.

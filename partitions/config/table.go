@@ -160,7 +160,7 @@ var brokerSettings = []setting{
 		doc: "Whether a broker hands its leaderships over before it stops."},
 	{name: "replica.high.watermark.checkpoint.interval.ms", rule: longFrom(1), fallback: "5000",
 		doc: "How often high watermarks are saved to disk."},
-	{name: "producer.id.expiration.ms", rule: intFrom(1), fallback: "86400000",
+	{name: "producer.id.expiration.ms", rule: intFrom(1), fallback: "86400000", live: true,
 		doc: "How long a partition remembers an idle producer's sequence."},
 
 	{name: "troupe.max.partitions", rule: intFrom(1), fallback: "100000",
@@ -170,9 +170,9 @@ var brokerSettings = []setting{
 	{name: "troupe.coordinator.max.bytes", rule: longFrom(1), fallback: "1073741824",
 		doc: "The memory at which a broker takes no new group, and the same for transactional ids."},
 
-	{name: "max.connections", rule: intFrom(1), fallback: "50000",
+	{name: "max.connections", rule: intFrom(1), fallback: "50000", live: true,
 		doc: "The most connections that clients may have to a broker."},
-	{name: "max.connections.per.ip", rule: intFrom(1), fallback: "10000",
+	{name: "max.connections.per.ip", rule: intFrom(1), fallback: "10000", live: true,
 		doc: "The most connections that a broker takes from one address."},
 	{name: "socket.request.max.bytes", rule: intFrom(1), fallback: "104857600",
 		doc: "The largest request."},
@@ -187,9 +187,9 @@ var brokerSettings = []setting{
 
 	{name: "log.retention.check.interval.ms", rule: longFrom(1), fallback: "300000",
 		doc: "How often old segments are looked for."},
-	{name: "log.cleaner.backoff.ms", rule: longFrom(0), fallback: "15000",
+	{name: "log.cleaner.backoff.ms", rule: longFrom(0), fallback: "15000", live: true,
 		doc: "How often every compacted log is considered for cleaning; one that rolls a segment is considered at once."},
-	{name: "log.cleaner.dedupe.buffer.size", rule: longFrom(1024), fallback: "134217728",
+	{name: "log.cleaner.dedupe.buffer.size", rule: longFrom(1024), fallback: "134217728", live: true,
 		doc: "The most memory in which the cleaner keeps keys; a log with more of them takes several passes."},
 
 	{name: "troupe.disk.reserve.bytes", rule: longFrom(64 << 10), fallback: "268435456",

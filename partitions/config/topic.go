@@ -120,14 +120,4 @@ func inheritor(brokerName string) *setting {
 
 // Ineffective returns a sentence for each valid override that asks for
 // something that Troupe does not do.
-func Ineffective(overrides map[string]string) []string {
-	var warnings []string
-	for _, name := range sortedNames(overrides) {
-		if row, known := topicTable[name]; known {
-			if value, err := row.parse(overrides[name]); err == nil && row.ignores(value) {
-				warnings = append(warnings, row.warning())
-			}
-		}
-	}
-	return warnings
-}
+func Ineffective(overrides map[string]string) []string { return topicTable.ineffective(overrides) }

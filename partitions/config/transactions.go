@@ -40,7 +40,7 @@ var transactionSettings = []setting{
 		doc: "How often expired transactional ids are looked for."},
 	{name: "transaction.abort.timed.out.transaction.cleanup.interval.ms", rule: intFrom(1), fallback: "10000",
 		ignored: &abortsOnTime, doc: "How often transactions that have timed out are looked for."},
-	{name: "transaction.partition.verification.enable", rule: boolean, fallback: "true",
+	{name: "transaction.partition.verification.enable", rule: boolean, fallback: "true", live: true,
 		ignored: alwaysVerifies.unless("true"), doc: "Whether a leader asks the coordinator before a transaction's first write."},
 	{name: "transaction.two.phase.commit.enable", rule: boolean, fallback: "false",
 		ignored: noTwoPhase.unless("false"), doc: "Whether producers may take part in an outside two-phase commit."},

@@ -62,11 +62,17 @@ func (osFS) Lock(path string) (io.Closer, error) {
 }
 
 func (osFS) Free(path string) (int64, error) {
+	_, free, err := Capacity(path)
+	return free, err
+}
+
+// Capacity returns the size of the real file system under a path, and what Free would.
+func Capacity(path string) (total, free int64, err error) {
 	var stats unix.Statfs_t
 	if err := unix.Statfs(path, &stats); err != nil {
-		return 0, &os.PathError{Op: "statfs", Path: path, Err: err}
+		return 0, 0, &os.PathError{Op: "statfs", Path: path, Err: err}
 	}
-	return int64(stats.Bavail) * blockSize(&stats), nil
+	return int64(stats.Blocks) * blockSize(&stats), int64(stats.Bavail) * blockSize(&stats), nil
 }
 
 type osFile struct{ *os.File }

@@ -52,6 +52,9 @@ func (s *segment) newest() batch.Timestamp {
 	return s.MaxTimestamp
 }
 
+// Size returns the bytes in all segments.
+func (l *Log) Size() int64 { return sizeOf(l.segments) }
+
 func sizeOf(segments []*segment) (size int64) {
 	for _, s := range segments {
 		size += s.Size

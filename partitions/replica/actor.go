@@ -166,7 +166,7 @@ func (a *replicaActor) dispatch(message any, now time.Time) error {
 	case *turn:
 		switch message {
 		case a.cleanerTurn:
-			a.clean(a.replica.Clean(a.service.Settings.CleanerKeyBytes, now))
+			a.clean(a.replica.Clean(a.service.live().CleanerKeyBytes, now))
 		case a.scrubberTurn:
 			a.scrub = a.log.Scrub()
 			a.stepScrub(now)

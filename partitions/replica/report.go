@@ -47,6 +47,8 @@ type Report struct {
 	// DiskFailure is why the replica has stopped, if it has. It then knows nothing else.
 	DiskFailure string
 	Extent      Extent
+	// Bytes is the size of its segments.
+	Bytes int64
 	// Suspect means that it may have lost data, and that the catalog has yet to say so.
 	Suspect bool
 	// Petition is what it waits for the controller to settle, or nil.
@@ -101,7 +103,7 @@ func (r *inspection) target() catalog.PartitionID { return r.partition }
 func (r *inspection) Refuse() { r.reply.fail(errUnavailable) }
 
 func (r *Replica) report(now time.Time) Report {
-	report := Report{Extent: r.extent(), Suspect: r.log.Suspect(), Petition: r.petition}
+	report := Report{Extent: r.extent(), Bytes: r.log.Size(), Suspect: r.log.Suspect(), Petition: r.petition}
 	l := r.leader
 	if l == nil {
 		return report

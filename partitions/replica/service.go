@@ -151,6 +151,9 @@ func (s *Service) Start(epoch catalog.BrokerEpoch) {
 // based on it cannot reach a replica that knows less.
 func (s *Service) Served() *catalog.Feed { return s.served }
 
+// live is the settings in force, for those that may be altered.
+func (s *Service) live() *config.Broker { return s.served.Current().Settings(s.self.ID, s.Settings) }
+
 // Send hands a request to its partition's replica. It never blocks.
 func (s *Service) Send(request Request) { s.deliver(request.target(), request) }
 

@@ -71,7 +71,8 @@ func (*supervisor) Stop(error) {}
 func (s *supervisor) reconcile(now time.Time) {
 	next := s.Controller.Applied().Current()
 	surroundings := s.survey(next, now)
-	everyone := !surroundings.equal(s.surroundings) || next.Cluster.MinInSyncReplicas != s.catalog.Cluster.MinInSyncReplicas
+	everyone := !surroundings.equal(s.surroundings) || next.Cluster.MinInSyncReplicas != s.catalog.Cluster.MinInSyncReplicas ||
+		next.Overrides != s.catalog.Overrides
 	if everyone {
 		s.surroundings = surroundings
 	} else if next == s.catalog {
@@ -129,7 +130,7 @@ func (s *supervisor) updateTopic(c *catalog.Catalog, topic *catalog.Topic, every
 	if old := s.catalog.Topic(topic.ID); old == nil || !maps.Equal(old.Configs, topic.Configs) {
 		everyone = true
 	}
-	settings := s.Settings.Topic(topic.Configs)
+	settings := c.Settings(s.self.ID, s.Settings).Topic(topic.Configs)
 	for _, partition := range topic.Partitions {
 		if !slices.Contains(partition.Replicas, s.self.ID) || (!everyone && partition == s.catalog.Partition(partition.ID)) {
 			continue
@@ -138,7 +139,7 @@ func (s *supervisor) updateTopic(c *catalog.Catalog, topic *catalog.Topic, every
 		if held == nil {
 			held = &slot{
 				id: partition.ID, folder: s.folderOf(topic, partition.ID.Index), latest: s.restored[partition.ID],
-				predatesRun: topic.Created < catalog.Version(s.self.Epoch),
+				predatesRun: partition.Created < catalog.Version(s.self.Epoch),
 			}
 		}
 		held.view.Store(&View{

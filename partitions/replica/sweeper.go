@@ -45,7 +45,7 @@ type sweeper struct {
 func (s *sweeper) Start(ctx *actors.Context) error {
 	s.ctx = ctx
 	ctx.After(s.Settings.RetentionCheckInterval, retentionDue{})
-	ctx.After(s.Settings.CleanerBackoff, cleaningDue{})
+	ctx.After(s.live().CleanerBackoff, cleaningDue{})
 	if s.Settings.ScrubRate > 0 {
 		ctx.After(min(s.Settings.ScrubInterval, firstScrubAfter), scrubDue{})
 	}
@@ -62,7 +62,7 @@ func (s *sweeper) Receive(message any) error {
 	case spaceWanted:
 		s.expire()
 	case cleaningDue:
-		s.ctx.After(max(s.Settings.CleanerBackoff, leastCleanerBackoff), message)
+		s.ctx.After(max(s.live().CleanerBackoff, leastCleanerBackoff), message)
 		for _, slot := range s.orderedSlots() {
 			if due := (reviewCleaning{swept{&slot.reviewQueued}}); slot.view.Load().Settings.Compact && due.queue() {
 				slot.actor.Load().Send(due)

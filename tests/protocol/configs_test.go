@@ -58,7 +58,7 @@ func TestDescribeConfigsReportsDefaultsBesideOverrides(t *testing.T) {
 	})
 }
 
-func TestBrokerConfigsCanBeDescribedButNotAltered(t *testing.T) {
+func TestReadOnlyBrokerConfigCanBeDescribedButNotAltered(t *testing.T) {
 	c := strict.dial(t, 1)
 	require.Equal(t, []kmsg.DescribeConfigsResponseResourceConfig{{
 		Name: "fetch.max.bytes", Value: new(fmt.Sprint(strictFetchBytes)), ReadOnly: true,

@@ -23,6 +23,9 @@ var served = map[kmsg.Key][2]int16{
 	kmsg.FindCoordinator: {0, 6}, kmsg.ApiVersions: {0, 5}, kmsg.CreateTopics: {2, 7}, kmsg.DeleteTopics: {1, 6},
 	kmsg.InitProducerID: {0, 5}, kmsg.OffsetForLeaderEpoch: {2, 4}, kmsg.DescribeConfigs: {1, 4},
 	kmsg.IncrementalAlterConfigs: {0, 1}, kmsg.DescribeCluster: {0, 2}, kmsg.DeleteRecords: {0, 2},
+	kmsg.CreatePartitions: {0, 3}, kmsg.AlterConfigs: {0, 2}, kmsg.ListConfigResources: {0, 1}, kmsg.DescribeTopicPartitions: {0, 0},
+	kmsg.DescribeLogDirs: {1, 5}, kmsg.ElectLeaders: {0, 2}, kmsg.DescribeQuorum: {0, 2},
+	kmsg.DescribeACLs: {1, 3}, kmsg.CreateACLs: {1, 3}, kmsg.DeleteACLs: {1, 3},
 
 	kmsg.JoinGroup: {0, 9}, kmsg.SyncGroup: {0, 5}, kmsg.Heartbeat: {0, 4}, kmsg.LeaveGroup: {0, 5},
 	kmsg.OffsetCommit: {2, 10}, kmsg.OffsetFetch: {1, 10}, kmsg.OffsetDelete: {0, 0},
@@ -63,8 +66,10 @@ type sent struct {
 }
 
 // dial connects to a broker, counting from 1.
-func (c *cluster) dial(t *testing.T, broker int) *conn {
-	socket, err := net.Dial("tcp", c.Addrs()[broker-1])
+func (c *cluster) dial(t *testing.T, broker int) *conn { return dial(t, c.Addrs()[broker-1]) }
+
+func dial(t *testing.T, address string) *conn {
+	socket, err := net.Dial("tcp", address)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = socket.Close() })
 	require.NoError(t, socket.SetDeadline(time.Now().Add(patience)))

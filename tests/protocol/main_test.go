@@ -58,9 +58,20 @@ type cluster struct {
 }
 
 func mustStart(brokers int, settings map[string]string) *cluster {
+	return mustStartWith(troupe.Config{Brokers: brokers, Settings: settings})
+}
+
+// ownCluster is for a test that changes what the others would see.
+func ownCluster(t *testing.T, brokers int, settings map[string]string) *cluster {
+	c := mustStart(brokers, settings)
+	t.Cleanup(c.mustClose)
+	return c
+}
+
+func mustStartWith(config troupe.Config) *cluster {
 	log := new(transcript)
-	logger := slog.New(slog.NewTextHandler(log, nil))
-	started, err := troupe.Start(context.Background(), troupe.Config{Brokers: brokers, Settings: settings, Logger: logger})
+	config.Logger = slog.New(slog.NewTextHandler(log, nil))
+	started, err := troupe.Start(context.Background(), config)
 	if err != nil {
 		panic(err)
 	}
@@ -106,11 +117,19 @@ func (l *transcript) Write(line []byte) (int, error) {
 	return l.text.Write(line)
 }
 
-// about returns the lines that mention a connection.
-func (l *transcript) about(c *conn) (lines string) {
+func (l *transcript) String() string {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for line := range strings.Lines(l.text.String()) {
+	return l.text.String()
+}
+
+func (l *transcript) await(t *testing.T, text string) {
+	eventually(t, text, func() bool { return strings.Contains(l.String(), text) })
+}
+
+// about returns the lines that mention a connection.
+func (l *transcript) about(c *conn) (lines string) {
+	for line := range strings.Lines(l.String()) {
 		if strings.Contains(line, "address="+c.LocalAddr().String()+" ") {
 			lines += line
 		}

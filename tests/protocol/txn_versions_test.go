@@ -17,8 +17,8 @@ import (
 func TestApiVersionsReportsVersion2OfTheTransactionProtocol(t *testing.T) {
 	for version := int16(3); version <= served[kmsg.ApiVersions][1]; version++ {
 		response := ask[*kmsg.ApiVersionsResponse](trio.dial(t, 1), versionsRequest(version))
-		require.Equal(t, []kmsg.ApiVersionsResponseFinalizedFeature{{Name: "transaction.version", MinVersionLevel: 2, MaxVersionLevel: 2}}, response.FinalizedFeatures)
-		require.Equal(t, []kmsg.ApiVersionsResponseSupportedFeature{{Name: "transaction.version", MinVersion: 2, MaxVersion: 2}}, response.SupportedFeatures)
+		require.Contains(t, response.FinalizedFeatures, kmsg.ApiVersionsResponseFinalizedFeature{Name: "transaction.version", MinVersionLevel: 2, MaxVersionLevel: 2})
+		require.Contains(t, response.SupportedFeatures, kmsg.ApiVersionsResponseSupportedFeature{Name: "transaction.version", MinVersion: 2, MaxVersion: 2})
 		require.Positive(t, response.FinalizedFeaturesEpoch, "Java ignores the features of any other epoch")
 	}
 }

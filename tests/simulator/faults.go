@@ -319,7 +319,7 @@ func (t target) changeSetting() string {
 	if len(t.plan.minimums) > 1 && t.Chance(0.6) {
 		name, value = "min.insync.replicas", strconv.Itoa(pick(t.Scheduler, t.plan.minimums...))
 	}
-	alter := &controller.AlterTopic{Name: t.topic.Name, Changes: []config.Alteration{{Name: name, Value: &value}}}
+	alter := &controller.AlterTopic{Name: t.topic.Name, Alter: controller.Alter{Changes: []config.Alteration{{Name: name, Value: &value}}}}
 	t.run.core.Controller.Submit(controller.Command{AlterTopic: alter}, t.Now().Add(time.Second), func(controller.Outcome) {})
 	return fmt.Sprintf("is asked for %s=%s on %s", name, value, t.topic.Name)
 }

@@ -7,11 +7,12 @@ import (
 
 // Door counts a broker's connections, in all and by the host that they come from.
 type Door struct {
+	spareFiles uint64
+
+	mu               sync.Mutex
 	limit, hostLimit int
 	// remedy names what sets limit.
 	remedy string
-
-	mu     sync.Mutex
 	count  int
 	byHost map[string]int
 }
@@ -21,11 +22,19 @@ const reservedFiles = 4096
 
 // NewDoor returns a door with those limits, for a process that may open so many files.
 func NewDoor(limit, hostLimit int, openFiles uint64) *Door {
-	d := &Door{limit: limit, hostLimit: hostLimit, remedy: "max.connections", byHost: map[string]int{}}
-	if spare := openFiles - min(reservedFiles, openFiles/2); spare < uint64(limit) {
-		d.limit, d.remedy = int(spare), "the limit on open files, with ulimit -n"
-	}
+	d := &Door{spareFiles: openFiles - min(reservedFiles, openFiles/2), byHost: map[string]int{}}
+	d.SetLimits(limit, hostLimit)
 	return d
+}
+
+// SetLimits affects only those who have yet to enter.
+func (d *Door) SetLimits(limit, hostLimit int) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.limit, d.hostLimit, d.remedy = limit, hostLimit, "max.connections"
+	if d.spareFiles < uint64(limit) {
+		d.limit, d.remedy = int(d.spareFiles), "the limit on open files, with ulimit -n"
+	}
 }
 
 // Enter counts a connection, or says why there is no room for it.

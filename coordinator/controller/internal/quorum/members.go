@@ -12,12 +12,14 @@ type Member struct {
 	Voter bool
 	// CaughtUp is known only to the leader: the member has all that is applied here.
 	CaughtUp bool
+	// Stored is known only to the leader too: the last index that the member has confirmed.
+	Stored uint64
 }
 
 // Members lists the voters and learners, by id.
 func (n *Node) Members() (members []Member) {
 	n.raw.WithProgress(func(id uint64, kind raft.ProgressType, progress tracker.Progress) {
-		members = append(members, Member{ID: ID(id), Voter: kind == raft.ProgressTypePeer, CaughtUp: progress.Match >= n.applied})
+		members = append(members, Member{ID: ID(id), Voter: kind == raft.ProgressTypePeer, CaughtUp: progress.Match >= n.applied, Stored: progress.Match})
 	})
 	return members
 }

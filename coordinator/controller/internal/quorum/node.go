@@ -109,6 +109,9 @@ func (n *Node) Leader() ID { return ID(n.raw.BasicStatus().Lead) }
 // Term returns this member's term.
 func (n *Node) Term() uint64 { return n.raw.BasicStatus().GetTerm() }
 
+// Applied returns the index of the last entry that this member has applied.
+func (n *Node) Applied() uint64 { return n.applied }
+
 // Settled reports whether this member leads, and has applied its whole log.
 // Then the machine is the latest state there is, and nothing is in flight.
 func (n *Node) Settled() bool {

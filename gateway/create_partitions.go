@@ -1,0 +1,45 @@
+package gateway
+
+// CreatePartitions, versions 0 to 3.
+//
+// Unlike Kafka, the topics of the coordinators cannot grow.
+
+import (
+	"context"
+	"math/rand/v2"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/troupe/troupe/coordinator/controller"
+	"github.com/troupe/troupe/partitions/catalog"
+)
+
+func (g *Gateway) createPartitions(ctx context.Context, message *kmsg.CreatePartitionsRequest) kmsg.Response {
+	name := func(topic kmsg.CreatePartitionsRequestTopic) string { return topic.Topic }
+	twice := repeated(message.Topics, name)
+	topics := distinct(message.Topics, name)
+
+	response := message.ResponseKind().(*kmsg.CreatePartitionsResponse)
+	response.Topics = make([]kmsg.CreatePartitionsResponseTopic, len(topics))
+	var commands []controller.Command
+	var results []*kmsg.CreatePartitionsResponseTopic
+	for i, topic := range topics {
+		result := &response.Topics[i]
+		if result.Topic = topic.Topic; twice[topic.Topic] {
+			result.ErrorCode, result.ErrorMessage = explain(errTopicRepeated)
+			continue
+		}
+		grow := &controller.GrowTopic{Nonce: rand.Uint64() | 1, Name: topic.Topic, Count: topic.Count, ValidateOnly: message.ValidateOnly}
+		if topic.Assignment != nil {
+			grow.Assignment = make([][]catalog.BrokerID, len(topic.Assignment))
+		}
+		for index, assigned := range topic.Assignment {
+			grow.Assignment[index] = convert[catalog.BrokerID](assigned.Replicas)
+		}
+		commands, results = append(commands, controller.Command{GrowTopic: grow}), append(results, result)
+	}
+	for i, outcome := range g.command(ctx, commands) {
+		results[i].ErrorCode, results[i].ErrorMessage = explain(outcome.Err)
+	}
+	return response
+}
