@@ -16,6 +16,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/troupe/troupe/bus/words"
 	"github.com/troupe/troupe/partitions/batch"
 	"github.com/troupe/troupe/partitions/catalog"
 	"github.com/troupe/troupe/partitions/replica"
@@ -100,8 +101,8 @@ func (r *round) electByQuorum(p *revision) {
 		if !awaited || !r.now.Before(open.graceEnds) {
 			p.Leader, p.level = candidate, open.level
 			p.enter(candidate)
-			p.cause = fmt.Sprintf("its log, which ends at offset %d, is the most complete of those of brokers %s",
-				log.End, catalog.FormatBrokers(vouchers(candidate)))
+			p.cause = fmt.Sprintf("its log, which ends at offset %d, is the most complete of those of %s",
+				log.End, words.Brokers(vouchers(candidate)))
 			if open.cause != "" {
 				p.cause = open.cause + "; " + p.cause
 			}
@@ -130,7 +131,7 @@ func (r *round) electMostComplete(p *revision) {
 	end := logs[p.Leader].End
 	p.cause = fmt.Sprintf("no replica was known to have every committed record, and of all their logs this is the most complete, ending at offset %d", end)
 	if p.unclean = len(doubted) >= holders; p.unclean {
-		p.cause += fmt.Sprintf("; brokers %s may have lost data, so acknowledged records from there on may be lost", catalog.FormatBrokers(doubted))
+		p.cause += fmt.Sprintf("; %s may have lost data, so acknowledged records from there on may be lost", words.Brokers(doubted))
 	}
 	if len(absent) > 0 {
 		p.unclean = true
@@ -138,7 +139,7 @@ func (r *round) electMostComplete(p *revision) {
 		if open.forced {
 			licence = "a client asked for an unclean election"
 		}
-		p.cause = fmt.Sprintf("%s; records from offset %d on, and any others that only brokers %s hold, may be lost",
-			licence, end, catalog.FormatBrokers(absent))
+		p.cause = fmt.Sprintf("%s; records from offset %d on, and any others that are only on %s, may be lost",
+			licence, end, words.Brokers(absent))
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/troupe/troupe/bus"
+	"github.com/troupe/troupe/bus/words"
 	"github.com/troupe/troupe/partitions/catalog"
 	"github.com/troupe/troupe/partitions/refusal"
 )
@@ -76,9 +77,9 @@ func (r *round) reviewSessions() {
 		case contact.Refused:
 			r.fence(*broker, false, "its bus port refuses connections")
 		case r.now.Sub(contact.Last) > timeout, expired(session.heardAt):
-			r.fence(*broker, false, fmt.Sprintf("it sent no heartbeat for broker.session.timeout.ms (%v)", timeout))
+			r.fence(*broker, false, fmt.Sprintf("it sent no heartbeat for broker.session.timeout.ms (%v)", words.Duration(timeout)))
 		case expired(session.currentAt):
-			r.fence(*broker, false, fmt.Sprintf("its metadata has been out of date for broker.session.timeout.ms (%v)", timeout))
+			r.fence(*broker, false, fmt.Sprintf("its metadata has been out of date for broker.session.timeout.ms (%v)", words.Duration(timeout)))
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/troupe/troupe/bus"
+	"github.com/troupe/troupe/bus/words"
 	"github.com/troupe/troupe/partitions/catalog"
 )
 
@@ -139,8 +140,8 @@ func (r *round) explain(p *revision) {
 	about, leaderless := catalog.About(r.draft.Topic(p.ID.Topic).Name, p.ID.Index), p.Leader == catalog.NoBroker
 	switch {
 	case leaderless && p.Quorum > 0 && !p.HasWitnesses(r.draft.Active):
-		r.decide(slog.LevelWarn, "offline", about, p.cause, "no replica can safely lead epoch %d: the quorum rule needs %d of brokers %s alive and trusted; %s",
-			p.LeaderEpoch, p.Witnesses(), catalog.FormatBrokers(p.Replicas), sets)
+		r.decide(slog.LevelWarn, "offline", about, p.cause, "no replica can safely lead epoch %d: the quorum rule needs %d of %s alive and trusted; %s",
+			p.LeaderEpoch, p.Witnesses(), words.Brokers(p.Replicas), sets)
 	case p.newEpoch && leaderless && p.Quorum > 0:
 		r.decide(slog.LevelDebug, "ballot", about, p.cause, "epoch %d has no leader until %d replicas have told how complete their logs are; %s",
 			p.LeaderEpoch, p.Witnesses(), sets)

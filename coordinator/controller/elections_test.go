@@ -106,7 +106,7 @@ func TestCutOffLeaderWhoseFollowersFallSilentOneByOneHandsOver(t *testing.T) {
 	c.expect(1, ids{1, 3}, nil)
 	c.ask(1, replica.Petition{Plea: replica.AlterISR, Leave: ids{3}, Silent: ids{2, 3}})
 	c.expect(3, ids{3}, ids{1})
-	require.Contains(t, c.cause("election"), "broker 1 cannot reach its followers [2,3]")
+	require.Contains(t, c.cause("election"), "broker 1 cannot reach its followers on brokers 2 and 3")
 }
 
 func TestLeaderStaysWhenTheControllerCannotHearItsFollowersEither(t *testing.T) {
@@ -193,7 +193,7 @@ func TestUncleanElectionWaitsOnlyForTheLivingAndSaysWhatMayBeLost(t *testing.T) 
 	c.alter("unclean.leader.election.enable", "true")
 	c.report(2, 0, 40)
 	c.expect(3, ids{3}, nil)
-	require.Contains(t, c.cause("election"), "records from offset 50 on, and any others that only brokers [1] hold")
+	require.Contains(t, c.cause("election"), "records from offset 50 on, and any others that are only on broker 1")
 }
 
 func TestPreferredLeaderReturnsOnlyOnceItIsInSync(t *testing.T) {

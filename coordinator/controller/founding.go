@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/troupe/troupe/bus/words"
 	"github.com/troupe/troupe/partitions/catalog"
 )
 
@@ -73,8 +74,8 @@ func judge(self catalog.BrokerID, stored identity, directoryCluster string, answ
 	}
 	for cluster, ids := range members {
 		if ours != "" && cluster != ours && len(ids) > (len(peers)+1)/2 {
-			return verdict{err: fmt.Errorf("the data directory belongs to cluster %s, but brokers %s are in cluster %s; "+
-				"correct --peers, or give an empty --data-dir to join them", ours, catalog.FormatBrokers(ids), cluster)}
+			return verdict{err: fmt.Errorf("the data directory belongs to cluster %s, but %s are in cluster %s; "+
+				"correct --peers, or give an empty --data-dir to join them", ours, words.Brokers(ids), cluster)}
 		}
 	}
 	switch {

@@ -41,7 +41,7 @@ func TestHowABrokerStarts(t *testing.T) {
 		"a restored backup joins anew":               {self: 1, stored: member, answers: answers{2: knowsOf(7, 70)}, want: verdict{join: "A"}},
 		"with its store lost it never founds":        {self: 1, directory: "A", answers: answers{2: none, 3: none}, want: verdict{join: "A"}},
 		"with its store lost and no peer it refuses": {self: 1, directory: "A", refusal: "has lost its metadata.db"},
-		"among strangers it refuses":                 {self: 1, stored: member, answers: answers{2: inB, 3: inB}, refusal: "brokers [2,3] are in cluster B"},
+		"among strangers it refuses":                 {self: 1, stored: member, answers: answers{2: inB, 3: inB}, refusal: "brokers 2 and 3 are in cluster B"},
 	} {
 		got := judge(test.self, test.stored, test.directory, test.answers)
 		if test.refusal != "" {

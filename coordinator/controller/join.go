@@ -12,6 +12,7 @@ import (
 
 	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/bus"
+	"github.com/troupe/troupe/bus/words"
 	"github.com/troupe/troupe/coordinator/controller/internal/quorum"
 	"github.com/troupe/troupe/partitions/catalog"
 )
@@ -316,7 +317,7 @@ func (j *joiner) unreachablePeers() string {
 	if len(unreachable) == 0 {
 		return ""
 	}
-	return "; brokers " + catalog.FormatBrokers(unreachable) + " cannot be reached"
+	return "; " + words.Brokers(unreachable) + " cannot be reached"
 }
 
 func (j *joiner) waitingFor(what string) {

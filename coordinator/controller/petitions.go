@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/troupe/troupe/bus/words"
 	"github.com/troupe/troupe/partitions/catalog"
 	"github.com/troupe/troupe/partitions/refusal"
 	"github.com/troupe/troupe/partitions/replica"
@@ -72,7 +73,7 @@ func (r *round) alterISR(p *revision, petition *replica.Petition) {
 	successor := slices.ContainsFunc(heardByUs, p.MayBeElected) && (p.Quorum == 0 || p.HasWitnesses(r.draft.Active))
 	if staying := len(without(p.ISR, petition.Leave...)); staying < p.minISR && len(heardByUs) >= p.minISR && successor {
 		// These followers are well, and enough to commit. It is the leader that is cut off.
-		p.cause = fmt.Sprintf("%v cannot reach its followers %s, though the controller can", p.Leader, catalog.FormatBrokers(heardByUs))
+		p.cause = fmt.Sprintf("%v cannot reach its followers on %s, though the controller can", p.Leader, words.Brokers(heardByUs))
 		p.lastResort = p.Leader
 		p.exit(append(without(petition.Leave, heardByUs...), p.Leader)...)
 		return

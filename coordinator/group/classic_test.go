@@ -176,6 +176,7 @@ func TestGroupOverALoweredLimitShrinksOnItsNewCoordinator(t *testing.T) {
 	a.join()
 	b.join()
 	require.ErrorIs(t, b.joining.err, kerr.GroupMaxSizeReached)
+	require.True(t, a.joining.answered, "the rebalance must not wait for the member that was refused")
 	s.settle(a)
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/troupe/troupe/bus/words"
 	"github.com/troupe/troupe/coordinator/group/internal/classic"
 	"github.com/troupe/troupe/coordinator/group/internal/consumer"
 	"github.com/troupe/troupe/coordinator/shard"
@@ -147,7 +148,7 @@ func (g *Group) Sweep(step *shard.Step) {
 		return
 	}
 	retention := g.settings.OffsetRetention
-	cause := fmt.Sprintf("no member has read their topic for offsets.retention.minutes (%v), or for the time given with them", retention)
+	cause := fmt.Sprintf("no member has read their topic for offsets.retention.minutes (%v), or for the time given with them", words.Duration(retention))
 	g.dropOffsets(cause, step, func(where place, offset committed) bool {
 		switch {
 		case topics[where.topic], g.isPending(where):

@@ -49,7 +49,7 @@ func (r *room) announce(step *Step) {
 	if now := step.Now.Unix(); step.overLimit != nil && r.warnedAt.Swap(now) != now {
 		step.Decisions = append(step.Decisions, bus.Decision{
 			Kind: "limit", Level: slog.LevelWarn, Cause: step.overLimit.Message,
-			Summary: bus.Summary{Detail: fmt.Sprint("a request is refused with ", step.overLimit.Code.Message)},
+			Summary: bus.Summary{Detail: fmt.Sprint("a request was refused with ", step.overLimit.Code.Message)},
 		})
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/troupe/troupe/bus/words"
 	"github.com/troupe/troupe/coordinator/shard"
 	"github.com/troupe/troupe/partitions/batch"
 	"github.com/troupe/troupe/partitions/catalog"
@@ -258,7 +259,7 @@ func (t *Transaction) Resume(step *shard.Step) {
 func (t *Transaction) Tick(step *shard.Step) {
 	switch {
 	case t.state == ongoing && step.Due(t.deadline()):
-		t.abort(fmt.Sprintf("it was open for transaction.timeout.ms (%v)", t.timeout), t.interruption(TimedOut, shard.Client{}), t.producer, step)
+		t.abort(fmt.Sprintf("it was open for transaction.timeout.ms (%v)", words.Duration(t.timeout)), t.interruption(TimedOut, shard.Client{}), t.producer, step)
 	case t.ending():
 		t.expireParked(step)
 		if step.Due(t.resendAt) {
@@ -274,7 +275,7 @@ func (*Transaction) TopicsDeleted(*shard.Step) {}
 func (t *Transaction) Sweep(step *shard.Step) {
 	idle := step.Now.Sub(time.UnixMilli(int64(t.updated)))
 	if t.exists() && t.state != ongoing && !t.ending() && idle >= t.settings.IDExpiration {
-		step.Decide("transactional-id-expired", fmt.Sprintf("it was unused for transactional.id.expiration.ms (%v)", t.settings.IDExpiration),
+		step.Decide("transactional-id-expired", fmt.Sprintf("it was unused for transactional.id.expiration.ms (%v)", words.Duration(t.settings.IDExpiration)),
 			"producer %d is forgotten", t.producer.ID)
 		t.stored = absent
 		step.Store(t.key(), nil)

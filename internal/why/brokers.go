@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/troupe/troupe/bus"
+	"github.com/troupe/troupe/bus/words"
 	"github.com/troupe/troupe/internal/inspect"
 )
 
@@ -30,17 +31,17 @@ func (e *explanation) quorum() {
 		e.advise("Start every broker in --peers. The log of each says whom it is waiting for.")
 	case short > 0:
 		e.trouble("The metadata quorum is lost: it needs %d of its %s, and %s %s not answer. %s",
-			needed, counted(len(quorum.Voters), "voter"), brokers(absent), choose(len(absent), "does", "do"), effect)
+			needed, counted(len(quorum.Voters), "voter"), words.Brokers(absent), choose(len(absent), "does", "do"), effect)
 		if short < len(absent) {
-			e.advise("First bring back at least %d of %s, with %s, to restore the quorum.", short, brokers(absent), choose(short, "its data directory", "their data directories"))
+			e.advise("First bring back at least %d of %s, with %s, to restore the quorum.", short, words.Brokers(absent), choose(short, "its data directory", "their data directories"))
 		} else {
-			e.advise("First bring back %s, to restore the quorum.", brokers(absent))
+			e.advise("First bring back %s, to restore the quorum.", words.Brokers(absent))
 		}
 	default:
 		var cuts []string
 		for _, id := range without(quorum.Voters, absent) {
 			if unheard := without(e.broker(id).Unheard, absent); len(unheard) > 0 {
-				cuts = append(cuts, fmt.Sprintf(" %s is out of contact with %s.", capital(id.String()), brokers(unheard)))
+				cuts = append(cuts, fmt.Sprintf(" %s is out of contact with %s.", capital(id.String()), words.Brokers(unheard)))
 			}
 		}
 		e.trouble("The metadata quorum is lost: enough voters run, but none has heard a controller for %s.%s %s", span(quorum.Silence), strings.Join(cuts, ""), effect)
@@ -92,7 +93,7 @@ func (e *explanation) ailment(p *inspect.Partition, id bus.NodeID) string {
 		return fmt.Sprintf("started at %s, and has yet to be let in by a controller", e.clock(b.Started))
 	case fenced != "" && len(b.Unheard) > 0:
 		e.advise("Check the links between the bus port of %v and those of its peers.", id)
-		return fmt.Sprintf("%s; it runs, but is out of contact with %s", fenced, brokers(b.Unheard))
+		return fmt.Sprintf("%s; it runs, but is out of contact with %s", fenced, words.Brokers(b.Unheard))
 	case fenced != "":
 		return fenced
 	case r.Trouble != "":

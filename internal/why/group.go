@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/troupe/troupe/bus/words"
 	"github.com/troupe/troupe/coordinator/group"
 	"github.com/troupe/troupe/coordinator/group/report"
 	"github.com/troupe/troupe/internal/inspect"
@@ -105,8 +106,8 @@ func sessionSetting(consumerProtocol bool) string {
 }
 
 func (e *explanation) debt(m report.Member, consumerProtocol bool) {
-	session := fmt.Sprintf("at %s, when %s (%s) runs out", e.clock(m.Heard.Add(m.SessionTimeout)), sessionSetting(consumerProtocol), setting(m.SessionTimeout))
-	limit := fmt.Sprintf("The group waits until %s (max.poll.interval.ms is %s).", e.clock(m.Due), setting(m.RebalanceTimeout))
+	session := fmt.Sprintf("at %s, when %s (%s) runs out", e.clock(m.Heard.Add(m.SessionTimeout)), sessionSetting(consumerProtocol), words.Duration(m.SessionTimeout))
+	limit := fmt.Sprintf("The group waits until %s (max.poll.interval.ms is %s).", e.clock(m.Due), words.Duration(m.RebalanceTimeout))
 	heard := fmt.Sprintf("Its last heartbeat was %s ago.", span(e.age(m.Heard)))
 	switch {
 	case m.Owes == report.Return:

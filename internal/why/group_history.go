@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/bus"
+	"github.com/troupe/troupe/bus/words"
 	"github.com/troupe/troupe/coordinator/group"
 	"github.com/troupe/troupe/coordinator/group/report"
 )
@@ -29,16 +30,19 @@ func (e *explanation) groupEpisodes(id string) (episodes []episode) {
 		changes[i], _ = bus.ReadFacts[report.Change](kept.Facts)
 	}
 	var began time.Time
+	lastChange := 0
 	for i, kept := range decisions {
 		told, change := plainly(kept), changes[i]
 		switch kind := kept.Event.Kind; {
 		case kind == "group-stable" || kind == "group-empty":
 			if settled, _ := bus.ReadFacts[report.Settled](kept.Facts); !began.IsZero() && kind == "group-empty" {
-				episodes[len(episodes)-1].text += " That left the group empty."
+				episodes[lastChange].text += " That left the group empty."
 			} else if !began.IsZero() {
-				episodes[len(episodes)-1].text += fmt.Sprintf(" The rebalance took %s, and ended with %s.", span(told.at.Sub(began)), counted(settled.Members, "member"))
+				episodes[lastChange].text += fmt.Sprintf(" The rebalance took %s, and ended with %s.", span(told.at.Sub(began)), counted(settled.Members, "member"))
 			}
 			began = time.Time{}
+			continue
+		case kind == "limit" && repeated(decisions, i):
 			continue
 		case kind == "group-deleted":
 			told.text = fmt.Sprintf("the group was deleted, because %s.", kept.Event.Cause)
@@ -55,7 +59,7 @@ func (e *explanation) groupEpisodes(id string) (episodes []episode) {
 			cameBack := slices.ContainsFunc(changes[i+1:], func(later report.Change) bool {
 				return later.Trigger == report.Joined && later.Member.ID == change.Member.ID
 			})
-			told.first = change.First
+			told.first, lastChange = change.First, len(episodes)
 			if told.text, told.advice = describeChange(change, kept.Event.Cause, cameBack); kind == "static-rejoin" {
 				told.text += " It got its partitions back, with no rebalance."
 			}
@@ -71,7 +75,7 @@ func describeChange(change report.Change, cause string, cameBack bool) (text, ad
 	if change.Reason != "" && !slices.ContainsFunc(routineReasons, func(routine string) bool { return strings.HasPrefix(change.Reason, routine) }) {
 		saying = ", saying " + fmt.Sprintf("%q", change.Reason)
 	}
-	poll := fmt.Sprintf("max.poll.interval.ms (%s)", setting(m.RebalanceTimeout))
+	poll := fmt.Sprintf("max.poll.interval.ms (%s)", words.Duration(m.RebalanceTimeout))
 	pollSooner := fmt.Sprintf("Have client %s spend less time between polls, as with a lower max.poll.records, or raise its %s.", quote(m.Client.ID), poll)
 	// franz-go never leaves for a late poll, so it is among those that the coordinator drops.
 	answerSooner := pollSooner + " In franz-go that is RebalanceTimeout."
@@ -104,7 +108,7 @@ func describeChange(change report.Change, cause string, cameBack bool) (text, ad
 			return "the group's topics changed: " + topics + ".", ""
 		}
 	case report.MissedHeartbeats:
-		session := fmt.Sprintf("%s (%s)", sessionSetting(change.ConsumerProtocol), setting(m.SessionTimeout))
+		session := fmt.Sprintf("%s (%s)", sessionSetting(change.ConsumerProtocol), words.Duration(m.SessionTimeout))
 		text = fmt.Sprintf("%s was dropped, because it sent no heartbeat for %s.", name, session)
 		advice = fmt.Sprintf("See whether client %s crashed, was paused, as by garbage collection, or lost its network. If such pauses are normal, raise %s.", quote(m.Client.ID), session)
 		switch {
@@ -120,6 +124,10 @@ func describeChange(change report.Change, cause string, cameBack bool) (text, ad
 		return fmt.Sprintf("%s was dropped, because it joined the rebalance but did not ask for its assignment within %s.", name, poll), answerSooner
 	case report.MissedRevocation:
 		return fmt.Sprintf("%s was dropped, because it did not give up its partitions within %s, though its session was alive.", name, poll), answerSooner
+	case report.TooLarge:
+		if m.ID != "" {
+			return fmt.Sprintf("%s was dropped, because %s.", name, cause), "Run fewer consumers in the group, or raise group.max.size."
+		}
 	case report.MissedFirstRebalance:
 		return name + " was dropped, because the rebalance that it had joined did not end in time. Its client joins again by itself.", ""
 	}
@@ -167,5 +175,5 @@ func describeTopics(change report.Change, added, removed string) string {
 	for _, name := range change.Added {
 		parts = append(parts, fmt.Sprintf(added, quote(name)))
 	}
-	return series(parts)
+	return words.Series(parts)
 }

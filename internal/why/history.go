@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/bus"
+	"github.com/troupe/troupe/bus/words"
 	"github.com/troupe/troupe/internal/inspect"
 	"github.com/troupe/troupe/partitions/catalog"
 )
@@ -41,10 +42,18 @@ func plainly(kept bus.Kept) episode {
 	switch event.Kind {
 	case "truncation", "reset", "repair":
 		format = "%[1]v %[2]s, because %[3]s."
+	case "limit":
+		format = "%[2]s, because %[3]s."
 	case "disk-failure", "disk-recovery", "commit-rule":
 		format = "%[2]s (%[3]s)."
 	}
 	return episode{at: event.Time, text: fmt.Sprintf(format, event.Broker, event.Detail, event.Cause)}
+}
+
+// repeated reports whether the next decision says the same. A client that is refused
+// tries again and again, and would leave no room for what led there.
+func repeated(decisions []bus.Kept, at int) bool {
+	return at+1 < len(decisions) && decisions[at+1].Event.Kind == decisions[at].Event.Kind && decisions[at+1].Event.Cause == decisions[at].Event.Cause
 }
 
 // retell tells the latest episodes, and owns up to whatever may be missing among them.
@@ -89,7 +98,7 @@ func (e *explanation) retell(episodes []episode, p *inspect.Partition, subject b
 		}
 	}
 	if len(silent) > 0 {
-		e.admit("History from %s is missing, since %s not answer.", brokers(silent), choose(len(silent), "it does", "they do"))
+		e.admit("History from %s is missing, since %s not answer.", words.Brokers(silent), choose(len(silent), "it does", "they do"))
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/troupe/troupe/bus"
+	"github.com/troupe/troupe/bus/words"
 	"github.com/troupe/troupe/internal/inspect"
 	"github.com/troupe/troupe/partitions/batch"
 	"github.com/troupe/troupe/partitions/catalog"
@@ -21,7 +22,7 @@ func (e *explanation) partition(name inspect.PartitionName) bool {
 	if leader := p.LeaderReport(); leader != nil && leader.Leads {
 		if !hindered {
 			e.say("Partition %v takes writes: %v leads it, %s %s in sync, and the high watermark is %d.",
-				name, p.Leader, brokers(p.Catalog.ISR), choose(len(p.Catalog.ISR), "is", "are"), p.HighWatermark)
+				name, p.Leader, words.Brokers(p.Catalog.ISR), choose(len(p.Catalog.ISR), "is", "are"), p.HighWatermark)
 			e.followers(p)
 		} else if !leader.CutOff && leader.NoRoomOn == 0 && len(p.Catalog.ISR) < p.MinISR {
 			e.say("Writes with acks=1 are stored, but the high watermark stays at %d, so nobody reads them yet.", p.HighWatermark)
@@ -67,7 +68,7 @@ func (e *explanation) hindrance(p *inspect.Partition) bool {
 		e.trouble("Partition %v refuses producers: %v %s, and too few replicas have room to do without it.", name, leader.NoRoomOn, e.fullDisk(leader.NoRoomOn))
 	case len(p.Catalog.ISR) < p.MinISR:
 		e.trouble("Partition %v refuses writes with acks=all: only %s %s in sync, and min.insync.replicas is %d.",
-			name, brokers(p.Catalog.ISR), choose(len(p.Catalog.ISR), "is", "are"), p.MinISR)
+			name, words.Brokers(p.Catalog.ISR), choose(len(p.Catalog.ISR), "is", "are"), p.MinISR)
 		e.followers(p)
 		e.advise("Writes to %v resume once %s caught up. A lower min.insync.replicas would let them in now, with fewer copies.",
 			name, choose(p.MinISR-len(p.Catalog.ISR), "one more replica has", fmt.Sprintf("%d more replicas have", p.MinISR-len(p.Catalog.ISR))))
@@ -123,14 +124,14 @@ func (e *explanation) offline(p *inspect.Partition) {
 	case known.Quorum > 0:
 		trusted := without(without(known.Replicas, absent), known.Distrusted)
 		e.say("Under the quorum rule an election needs %d of its %d replicas to run and to be trusted, and it has %d. It waits for %s.",
-			known.Witnesses(), len(known.Replicas), len(trusted), brokers(absent))
+			known.Witnesses(), len(known.Replicas), len(trusted), words.Brokers(absent))
 	case len(known.Eligible) > 0:
 		awaited = known.Eligible
 		e.say("It waits for %s%s, which %s known to have every committed record.",
-			choose(len(awaited), "", "any of "), brokers(awaited), choose(len(awaited), "alone is", "alone are"))
+			choose(len(awaited), "", "any of "), words.Brokers(awaited), choose(len(awaited), "alone is", "alone are"))
 		e.admit("A broker that has lost power or its disk comes back without that trust, and the partition then waits for all its replicas.")
 	default:
-		e.say("No replica is known to have every committed record, so it waits for %s, to elect the most complete log of all.", brokers(absent))
+		e.say("No replica is known to have every committed record, so it waits for %s, to elect the most complete log of all.", words.Brokers(absent))
 	}
 	for _, id := range awaited {
 		if ailment := e.ailment(p, id); ailment != "" {
@@ -138,12 +139,12 @@ func (e *explanation) offline(p *inspect.Partition) {
 		}
 	}
 	if len(known.Distrusted) > 0 {
-		e.say("%s may have lost records, as after a loss of power or with a new disk.", brokers(known.Distrusted))
+		e.say("%s may have lost records, as after a loss of power or with a new disk.", words.Brokers(known.Distrusted))
 	}
 	if present := without(known.Replicas, absent); len(present) > 0 && len(absent) > 0 && !p.UncleanElection {
 		longest := slices.MaxFunc(present, func(a, b bus.NodeID) int { return int(p.Replica(a).End - p.Replica(b).End) })
 		e.advise("If %s cannot come back, `troupe topic alter %s --config unclean.leader.election.enable=true` elects a replica that runs. "+
-			"Records from offset %d on would be lost.", brokers(awaited), argument(p.Topic, "TOPIC"), p.Replica(longest).End)
+			"Records from offset %d on would be lost.", words.Brokers(awaited), argument(p.Topic, "TOPIC"), p.Replica(longest).End)
 	}
 }
 
@@ -165,7 +166,7 @@ func (e *explanation) followerTrouble(p *inspect.Partition, follower replica.Fol
 	}
 	switch behind := p.LeaderReport().Extent.End - p.Replica(follower.ID).End; {
 	case follower.Silent:
-		e.advise("Check the link between the bus ports of %s.", brokers([]bus.NodeID{p.Leader, follower.ID}))
+		e.advise("Check the link between the bus ports of %s.", words.Brokers([]bus.NodeID{p.Leader, follower.ID}))
 		return "runs, but is out of contact with the leader"
 	case e.broker(follower.ID).DiskFull:
 		return e.fullDisk(follower.ID)
@@ -205,7 +206,7 @@ func (e *explanation) heldWatermark(p *inspect.Partition) (held bool) {
 		if limit := e.broker(p.Leader).Limits.ReplicaLagTime; e.cluster.Quorum.Lost {
 			e.say("It cannot be taken out of the ISR without the quorum.")
 		} else {
-			e.say("It is taken out of the ISR once it has been behind for replica.lag.time.max.ms (%s).", setting(limit))
+			e.say("It is taken out of the ISR once it has been behind for replica.lag.time.max.ms (%s).", words.Duration(limit))
 		}
 	}
 	if held && p.Catalog.Quorum == 0 && p.MinISR > 1 && p.MinISR < len(p.Replicas) {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/bus"
+	"github.com/troupe/troupe/bus/words"
 	"github.com/troupe/troupe/coordinator/controller"
 	"github.com/troupe/troupe/internal/inspect"
 	"github.com/troupe/troupe/partitions/catalog"
@@ -53,16 +54,16 @@ func describeRevision(facts controller.Revised, cause string) string {
 		events = append(events, fmt.Sprintf("%v began a new leader epoch", now.Leader))
 	}
 	if left := without(without(was.ISR, now.ISR), []bus.NodeID{was.Leader}); len(left) > 0 && now.Leader != catalog.NoBroker {
-		events = append(events, brokers(left)+" left the ISR")
+		events = append(events, words.Brokers(left)+" left the ISR")
 	}
 	if entered := without(now.ISR, was.ISR); len(entered) > 0 && was.Leader != catalog.NoBroker {
-		events = append(events, brokers(entered)+" entered the ISR")
+		events = append(events, words.Brokers(entered)+" entered the ISR")
 	}
 	if len(events) == 0 {
-		events = append(events, brokers(without(was.Eligible, now.Eligible))+" stopped being eligible to lead")
+		events = append(events, words.Brokers(without(was.Eligible, now.Eligible))+" stopped being eligible to lead")
 	}
 	if cause == "" {
-		return series(events) + "."
+		return words.Series(events) + "."
 	}
-	return fmt.Sprintf("%s, because %s.", series(events), cause)
+	return fmt.Sprintf("%s, because %s.", words.Series(events), cause)
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/troupe/troupe/bus"
+	"github.com/troupe/troupe/bus/words"
 	"github.com/troupe/troupe/coordinator/group"
 	"github.com/troupe/troupe/coordinator/transaction"
 	"github.com/troupe/troupe/internal/inspect"
@@ -58,10 +59,10 @@ func (e *explanation) progress(t *inspect.Transaction) {
 	switch {
 	case t.State == kmsg.TransactionStateOngoing && e.age(deadline) > 0:
 		e.trouble("Transaction %s has been open for %s, past its transaction.timeout.ms (%s). Its coordinator, %v, aborts it as soon as it can store that.",
-			name, span(e.age(t.Began)), setting(t.Timeout), t.Coordinator)
+			name, span(e.age(t.Began)), words.Duration(t.Timeout), t.Coordinator)
 	case t.State == kmsg.TransactionStateOngoing:
 		e.say("Transaction %s has been open for %s, since %s. Its transaction.timeout.ms is %s, so it is aborted at %s unless its producer ends it first.",
-			name, span(e.age(t.Began)), e.clock(t.Began), setting(t.Timeout), e.clock(deadline))
+			name, span(e.age(t.Began)), e.clock(t.Began), words.Duration(t.Timeout), e.clock(deadline))
 	case ending(t) && e.age(t.Updated) < noticeable:
 		e.say("Transaction %s is being %s, and its markers are on their way.", name, outcome)
 	case ending(t):
@@ -91,7 +92,7 @@ func (e *explanation) stuckMarkers(t *inspect.Transaction) {
 // holdings says whose reading a transaction holds back.
 func (e *explanation) holdings(t *inspect.Transaction) {
 	var held []string
-	unseen := 0
+	unseen, behind := 0, false
 	for _, name := range t.Partitions {
 		p := e.cluster.Partition(name)
 		if name.Topic == group.Topic {
@@ -107,6 +108,10 @@ func (e *explanation) holdings(t *inspect.Transaction) {
 		case at < 0 || open[at].TransactionStart >= p.HighWatermark:
 		case at > 0:
 			held = append(held, fmt.Sprintf("%v at offset %d (behind an older transaction)", name, open[at].TransactionStart))
+			if !behind {
+				e.advise("Ask `troupe why partition %s` about the older transaction: its readers wait until both have ended.", argument(name.String(), "TOPIC/N"))
+			}
+			behind = true
 		default:
 			held = append(held, fmt.Sprintf("%v at offset %d (by %s)", name, open[at].TransactionStart, counted(p.HighWatermark-open[at].TransactionStart, "record")))
 		}
@@ -177,11 +182,12 @@ func (e *explanation) everyTransactionHeard() bool {
 
 func (e *explanation) transactionEpisodes(id string) (episodes []episode) {
 	var last bus.Kept
-	for _, kept := range e.recall(transaction.Subject(id), transactionKinds...) {
+	decisions := e.recall(transaction.Subject(id), transactionKinds...)
+	for i, kept := range decisions {
 		told, kind := plainly(kept), kept.Event.Kind
 		facts, _ := bus.ReadFacts[transaction.Interruption](kept.Facts)
 		earlier, _ := bus.ReadFacts[transaction.Interruption](last.Facts)
-		repeats := kind == "refused-producer" && last.Event.Kind == kind ||
+		repeats := kind == "refused-producer" && last.Event.Kind == kind || kind == "limit" && repeated(decisions, i) ||
 			kind == "producer-fenced" && last.Event.Kind == "transaction-aborted" && earlier.Trigger == transaction.Claimed
 		if last = kept; repeats {
 			continue
@@ -199,8 +205,8 @@ func (e *explanation) transactionEpisodes(id string) (episodes []episode) {
 		case kind == "transactional-id-expired":
 			told.text = fmt.Sprintf("the id was forgotten, because %s.", kept.Event.Cause)
 		case facts.Trigger == transaction.TimedOut:
-			told.text = fmt.Sprintf("the coordinator aborted a transaction and fenced its producer, because it had been open for transaction.timeout.ms (%s).", setting(facts.Timeout))
-			told.advice = fmt.Sprintf("End each transaction within transaction.timeout.ms (%s), or raise that.", setting(facts.Timeout))
+			told.text = fmt.Sprintf("the coordinator aborted a transaction and fenced its producer, because it had been open for transaction.timeout.ms (%s).", words.Duration(facts.Timeout))
+			told.advice = fmt.Sprintf("End each transaction within transaction.timeout.ms (%s), or raise that.", words.Duration(facts.Timeout))
 		case facts.Trigger == transaction.Claimed:
 			told.text = fmt.Sprintf("a new producer (%v) claimed the id. That aborted a transaction which had been open for %s, and fenced its producer.", facts.By, open)
 		case facts.Trigger == transaction.Renewed:

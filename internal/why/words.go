@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/troupe/troupe/bus"
+	"github.com/troupe/troupe/bus/words"
 	"github.com/troupe/troupe/internal/inspect"
 )
 
@@ -70,23 +71,11 @@ func (e *explanation) age(t time.Time) time.Duration { return e.cluster.Time.Sub
 func span(d time.Duration) string {
 	switch d = max(d, time.Millisecond); {
 	case d < time.Second:
-		return setting(d.Round(time.Millisecond))
+		return words.Duration(d.Round(time.Millisecond))
 	case d < 10*time.Second:
-		return setting(d.Round(100 * time.Millisecond))
+		return words.Duration(d.Round(100 * time.Millisecond))
 	}
-	return setting(d.Round(time.Second))
-}
-
-// setting writes a time exactly: "5m", not "5m0s".
-func setting(d time.Duration) string {
-	text := d.String()
-	if strings.HasSuffix(text, "m0s") {
-		text = strings.TrimSuffix(text, "0s")
-	}
-	if strings.HasSuffix(text, "h0m") {
-		text = strings.TrimSuffix(text, "0m")
-	}
-	return text
+	return words.Duration(d.Round(time.Second))
 }
 
 func quote(name string) string { return fmt.Sprintf("%.200q", name) }
@@ -113,36 +102,16 @@ func counted[N ~int | ~int64](n N, noun string) string {
 	return fmt.Sprintf("%d %ss", n, noun)
 }
 
-// series writes "a", "a and b" or "a, b and c".
-func series(items []string) string {
-	if last := len(items) - 1; last > 0 {
-		return strings.Join(items[:last], ", ") + " and " + items[last]
-	}
-	return strings.Join(items, "")
-}
-
 // some is series for a list that may be long.
 func some[T any](items []T, write func(T) string) string {
-	var words []string
+	var written []string
 	for _, item := range items[:min(len(items), listed)] {
-		words = append(words, write(item))
+		written = append(written, write(item))
 	}
 	if rest := len(items) - listed; rest > 0 {
-		words = append(words, fmt.Sprintf("%d more", rest))
+		written = append(written, fmt.Sprintf("%d more", rest))
 	}
-	return series(words)
-}
-
-// brokers writes "no broker", "broker 1" or "brokers 1 and 2".
-func brokers(ids []bus.NodeID) string {
-	var numbers []string
-	for _, id := range slices.Sorted(slices.Values(ids)) {
-		numbers = append(numbers, strconv.Itoa(int(id)))
-	}
-	if len(ids) == 0 {
-		return "no broker"
-	}
-	return choose(len(ids), "broker ", "brokers ") + series(numbers)
+	return words.Series(written)
 }
 
 // choose makes a word agree with a number.

@@ -27,6 +27,9 @@ type ClassicGroups struct {
 	MinSessionTimeout, MaxSessionTimeout time.Duration
 	InitialRebalanceDelay                time.Duration
 	MaxSize                              int
+	// NewcomerPatience bounds a first join, and is no setting in Kafka either. A client that
+	// gave up on one comes back under another id, and must not leave a member behind for long.
+	NewcomerPatience time.Duration
 }
 
 // ConsumerGroups is the settings of the consumer protocol (KIP-848).
@@ -103,7 +106,7 @@ func (b *Broker) resolveGroups() error {
 		RetentionCheckInterval: millis("offsets.retention.check.interval.ms"),
 		Classic: ClassicGroups{
 			MinSessionTimeout: millis("group.min.session.timeout.ms"), MaxSessionTimeout: millis("group.max.session.timeout.ms"),
-			InitialRebalanceDelay: millis("group.initial.rebalance.delay.ms"), MaxSize: count("group.max.size"),
+			InitialRebalanceDelay: millis("group.initial.rebalance.delay.ms"), MaxSize: count("group.max.size"), NewcomerPatience: 5 * time.Minute,
 		},
 		Consumer: ConsumerGroups{
 			SessionTimeout: millis("group.consumer.session.timeout.ms"), HeartbeatInterval: millis("group.consumer.heartbeat.interval.ms"),

@@ -13,7 +13,7 @@ func TestGroupDefaultsFitTheCluster(t *testing.T) {
 		TopicPartitions: 50, TopicReplicationFactor: 2, TopicSegmentBytes: 2 << 20,
 		MaxBytes:      1 << 30,
 		CommitTimeout: 5 * time.Second, MaxOffsetMetadataBytes: 4096, OffsetRetention: 7 * 24 * time.Hour, RetentionCheckInterval: 10 * time.Minute,
-		Classic: ClassicGroups{MinSessionTimeout: 6 * time.Second, MaxSessionTimeout: 30 * time.Minute, InitialRebalanceDelay: 3 * time.Second, MaxSize: math.MaxInt32},
+		Classic: ClassicGroups{MinSessionTimeout: 6 * time.Second, MaxSessionTimeout: 30 * time.Minute, InitialRebalanceDelay: 3 * time.Second, MaxSize: math.MaxInt32, NewcomerPatience: 5 * time.Minute},
 		Consumer: ConsumerGroups{
 			SessionTimeout: 45 * time.Second, HeartbeatInterval: 5 * time.Second, AssignmentInterval: time.Second,
 			MaxSize: math.MaxInt32, Assignors: []string{"uniform", "range"},

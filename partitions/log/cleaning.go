@@ -9,6 +9,7 @@ import (
 	"sort"
 	"time"
 
+	"github.com/troupe/troupe/bus/words"
 	"github.com/troupe/troupe/partitions/batch"
 )
 
@@ -82,7 +83,7 @@ func (l *Log) chooseSegments(limits CleanLimits, now batch.Timestamp) (chosen []
 			return chosen, fmt.Sprintf("the dirty ratio, %.2f, is above min.cleanable.dirty.ratio (%v)", ratio, l.settings.MinDirtyRatio)
 		}
 		if l.overdue(dirty[0].firstAppend, now) {
-			return chosen, fmt.Sprintf("records have waited for max.compaction.lag.ms (%v)", l.settings.MaxCompactionLag)
+			return chosen, fmt.Sprintf("records have waited for max.compaction.lag.ms (%v)", words.Duration(l.settings.MaxCompactionLag))
 		}
 	}
 	for _, s := range clean {

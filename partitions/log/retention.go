@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/troupe/troupe/bus/words"
 	"github.com/troupe/troupe/partitions/batch"
 )
 
@@ -27,7 +28,7 @@ func (l *Log) Expired(limit batch.Offset, now time.Time) (below batch.Offset, ca
 		bySize, byTime = bySize || tooMuch, byTime || !tooMuch
 	}
 	size := fmt.Sprintf("the log is larger than retention.bytes (%d)", l.settings.RetentionBytes)
-	age := fmt.Sprintf("they are older than retention.ms (%v)", l.settings.RetentionTime)
+	age := fmt.Sprintf("they are older than retention.ms (%v)", words.Duration(l.settings.RetentionTime))
 	switch {
 	case bySize && byTime:
 		cause = size + ", or " + age

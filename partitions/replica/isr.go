@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/troupe/troupe/bus/words"
 )
 
 func (l *leader) inISR(follower *progress) bool {
@@ -84,10 +86,10 @@ func (l *leader) reviewISR(now time.Time) {
 			causes = append(causes, describeFull(follower.id))
 		case follower.lag(l.log.EndOffset(), now) > l.view.MaxLag:
 			change.Leave = append(change.Leave, follower.id)
-			causes = append(causes, fmt.Sprintf("%v has been behind for more than replica.lag.time.max.ms (%v)", follower.id, l.view.MaxLag))
+			causes = append(causes, fmt.Sprintf("%v has been behind for more than replica.lag.time.max.ms (%v)", follower.id, words.Duration(l.view.MaxLag)))
 		case l.truant(follower, now):
 			change.Leave = append(change.Leave, follower.id)
-			causes = append(causes, fmt.Sprintf("%v has not answered its leader for more than replica.lag.time.max.ms (%v)", follower.id, l.view.MaxLag))
+			causes = append(causes, fmt.Sprintf("%v has not answered its leader for more than replica.lag.time.max.ms (%v)", follower.id, words.Duration(l.view.MaxLag)))
 		}
 	}
 	// The wait spares a leader that is only slow to redial a broker which has

@@ -39,7 +39,7 @@ func TestDataDirectoryOfAnotherClusterIsRefused(t *testing.T) {
 	r.stop(1)
 	r.options[1].DataDir = stranger.options[1].DataDir
 	r.launch(1)
-	require.ErrorContains(t, r.running[1].AwaitReady(r.ctx), "but brokers [2,3] are in cluster")
+	require.ErrorContains(t, r.running[1].AwaitReady(r.ctx), "but brokers 2 and 3 are in cluster")
 }
 
 func TestLoneBrokerWithoutItsMetadataKeepsItsPartitions(t *testing.T) {

@@ -13,7 +13,7 @@ type Change struct {
 	// Cause is for the log, and is "" if nothing has changed.
 	Cause   string `cbor:"-"`
 	Trigger Trigger
-	// Member is who did it, unless the trigger is TopicsChanged or TooLarge.
+	// Member is who did it, or was dropped. A rebalance for TopicsChanged or TooLarge has none.
 	Member Member
 	// Tenure is for how long it had been a member, or 0 if that is not known.
 	Tenure time.Duration

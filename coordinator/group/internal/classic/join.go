@@ -10,16 +10,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/troupe/troupe/bus"
+	"github.com/troupe/troupe/bus/words"
 	"github.com/troupe/troupe/coordinator/group/report"
 	"github.com/troupe/troupe/coordinator/shard"
 	"github.com/troupe/troupe/partitions/refusal"
 )
 
 const (
-	// newcomerPatience bounds a first join. A client that gave up on one comes
-	// back under another id, and must not leave a member behind for long.
-	newcomerPatience = 5 * time.Minute
-
 	firstVersionWithKnownID = 4 // KIP-394
 	firstVersionThatSkips   = 9 // KIP-814
 )
@@ -28,7 +25,7 @@ const (
 type Joiner = shard.Caller[*kmsg.JoinGroupResponse]
 
 // Join answers or parks a JoinGroup. If it returns an error, it has done neither,
-// and nothing has changed.
+// and nothing has changed, except as turnAway says.
 func (g *Group) Join(request *kmsg.JoinGroupRequest, client shard.Client, caller *Joiner, step *shard.Step) error {
 	if err := g.admit(request, client, step); err != nil {
 		return err
@@ -64,7 +61,7 @@ func (g *Group) memberID(prefix string) string { return fmt.Sprintf("%.255s-%s",
 func (g *Group) admit(request *kmsg.JoinGroupRequest, client shard.Client, step *shard.Step) error {
 	if timeout := millis(request.SessionTimeoutMillis); timeout < g.settings.MinSessionTimeout || timeout > g.settings.MaxSessionTimeout {
 		return refusal.New(kerr.InvalidSessionTimeout, "session.timeout.ms is %v, outside group.min.session.timeout.ms (%v) and group.max.session.timeout.ms (%v)",
-			timeout, g.settings.MinSessionTimeout, g.settings.MaxSessionTimeout)
+			words.Duration(timeout), words.Duration(g.settings.MinSessionTimeout), words.Duration(g.settings.MaxSessionTimeout))
 	}
 	known := g.members[request.MemberID]
 	if request.MemberID == "" && request.InstanceID != nil {
@@ -81,7 +78,7 @@ func (g *Group) admit(request *kmsg.JoinGroupRequest, client shard.Client, step 
 	}
 	switch {
 	case !seated && taken >= g.settings.MaxSize:
-		return refusal.New(kerr.GroupMaxSizeReached, "the group has group.max.size members (%d)", g.settings.MaxSize)
+		return g.turnAway(g.members[request.MemberID], step)
 	case request.MemberID != "" && !g.Exists():
 		return errUnknownMember
 	case request.ProtocolType == "" || (g.state != Empty && request.ProtocolType != g.protocolType):
@@ -90,6 +87,18 @@ func (g *Group) admit(request *kmsg.JoinGroupRequest, client shard.Client, step 
 		return refusal.New(kerr.InconsistentGroupProtocol, "the member offers no protocol, such as an assignor, that all the others know")
 	}
 	return g.checkRoom(known, request, client, step)
+}
+
+// turnAway refuses a join for want of room. A member that is refused loses its place at
+// once: its client gives up, and the rebalance would wait for it in vain.
+func (g *Group) turnAway(m *member, step *shard.Step) error {
+	const full = "the group has group.max.size members (%d)"
+	if m == nil {
+		return step.OverLimit(kerr.GroupMaxSizeReached, full, g.settings.MaxSize)
+	}
+	g.expel(m, report.TooLarge, fmt.Sprintf("joined a rebalance after others had filled group.max.size (%d)", g.settings.MaxSize), step)
+	g.completeJoinIfDue(step)
+	return refusal.New(kerr.GroupMaxSizeReached, full, g.settings.MaxSize)
 }
 
 // reserveID makes a client come back with an id before it counts as a member, so
@@ -107,7 +116,7 @@ func (g *Group) reserveID(request *kmsg.JoinGroupRequest, client shard.Client, c
 }
 
 func (g *Group) welcome(id string, request *kmsg.JoinGroupRequest, client shard.Client, caller *Joiner, step *shard.Step) {
-	m := &member{id: id, instanceID: request.InstanceID, client: client, newcomer: true, joinedAt: step.Now, expiresAt: step.Now.Add(newcomerPatience)}
+	m := &member{id: id, instanceID: request.InstanceID, client: client, newcomer: true, joinedAt: step.Now, expiresAt: step.Now.Add(g.settings.NewcomerPatience)}
 	step.WakeAt(m.expiresAt)
 	if g.protocolType = request.ProtocolType; len(g.members) == 0 {
 		g.leader = id

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/bus"
+	"github.com/troupe/troupe/bus/words"
 	"github.com/troupe/troupe/coordinator/group/report"
 	"github.com/troupe/troupe/coordinator/shard"
 )
@@ -67,7 +68,7 @@ func (g *Group) completeJoinIfDue(step *shard.Step) {
 func (g *Group) completeJoin(step *shard.Step) {
 	for _, m := range g.ordered() {
 		if m.joining == nil && m.instanceID == nil {
-			g.expel(m, report.MissedJoin, fmt.Sprintf("did not join the rebalance within max.poll.interval.ms (%v)", m.rebalanceTimeout), step)
+			g.expel(m, report.MissedJoin, fmt.Sprintf("did not join the rebalance within max.poll.interval.ms (%v)", words.Duration(m.rebalanceTimeout)), step)
 		}
 	}
 	members := g.ordered()

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/troupe/troupe/bus"
+	"github.com/troupe/troupe/bus/words"
 	"github.com/troupe/troupe/coordinator/group/report"
 	"github.com/troupe/troupe/coordinator/shard"
 )
@@ -117,12 +118,12 @@ func (g *Group) Tick(step *shard.Step) {
 	for _, m := range g.ordered() {
 		switch {
 		case syncOver && m.owesSync:
-			change = g.expel(m, report.MissedSync, fmt.Sprintf("sent no SyncGroup within max.poll.interval.ms (%v)", m.rebalanceTimeout), step)
+			change = g.expel(m, report.MissedSync, fmt.Sprintf("sent no SyncGroup within max.poll.interval.ms (%v)", words.Duration(m.rebalanceTimeout)), step)
 		case m.newcomer && step.Due(m.expiresAt):
-			change = g.expel(m, report.MissedFirstRebalance, fmt.Sprintf("waited %v for its first rebalance", newcomerPatience), step)
+			change = g.expel(m, report.MissedFirstRebalance, fmt.Sprintf("waited %v for its first rebalance", words.Duration(g.settings.NewcomerPatience)), step)
 		case m.joining == nil && m.syncing == nil && step.Due(m.expiresAt):
 			// One that is parked cannot send heartbeats. Its answer restarts its session.
-			change = g.expel(m, report.MissedHeartbeats, fmt.Sprintf("sent no heartbeat for session.timeout.ms (%v)", m.sessionTimeout), step)
+			change = g.expel(m, report.MissedHeartbeats, fmt.Sprintf("sent no heartbeat for session.timeout.ms (%v)", words.Duration(m.sessionTimeout)), step)
 		}
 	}
 	g.carryOn(change, step)

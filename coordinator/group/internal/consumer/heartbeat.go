@@ -165,7 +165,7 @@ func (g *Group) join(request *Request, client shard.Client, step *shard.Step) (m
 	case known != nil:
 		return known, change, nil
 	case predecessor == nil && len(g.members) >= g.settings.MaxSize:
-		return nil, change, refusal.New(kerr.GroupMaxSizeReached, "the group has group.consumer.max.size members (%d)", g.settings.MaxSize)
+		return nil, change, step.OverLimit(kerr.GroupMaxSizeReached, "the group has group.consumer.max.size members (%d)", g.settings.MaxSize)
 	}
 	if id == "" {
 		id = g.newID()

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/troupe/troupe/bus"
+	"github.com/troupe/troupe/bus/words"
 	"github.com/troupe/troupe/coordinator/group/report"
 	"github.com/troupe/troupe/coordinator/shard"
 	"github.com/troupe/troupe/partitions/catalog"
@@ -78,9 +79,9 @@ func (g *Group) Tick(step *shard.Step) {
 	for _, m := range g.ordered() {
 		switch {
 		case step.Due(m.expiresAt):
-			change = g.expel(m, report.MissedHeartbeats, fmt.Sprintf("sent no heartbeat for group.consumer.session.timeout.ms (%v)", g.settings.SessionTimeout), step)
+			change = g.expel(m, report.MissedHeartbeats, fmt.Sprintf("sent no heartbeat for group.consumer.session.timeout.ms (%v)", words.Duration(g.settings.SessionTimeout)), step)
 		case !m.revokeBy.IsZero() && step.Due(m.revokeBy):
-			change = g.expel(m, report.MissedRevocation, fmt.Sprintf("did not give up its partitions within max.poll.interval.ms (%v)", m.rebalanceTimeout), step)
+			change = g.expel(m, report.MissedRevocation, fmt.Sprintf("did not give up its partitions within max.poll.interval.ms (%v)", words.Duration(m.rebalanceTimeout)), step)
 		}
 	}
 	if change.Cause != "" {
