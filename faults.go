@@ -44,7 +44,7 @@ func (c *Cluster) Pause(ctx context.Context, broker int) error {
 	return c.cause(ctx, broker, Every, fault.Fault{Action: fault.Pause})
 }
 
-// Resume lets a paused broker go on, and returns as Restart does.
+// Resume lets a paused broker go on, and returns as Restart does. It fails for one that is not paused.
 func (c *Cluster) Resume(ctx context.Context, broker int) error {
 	return c.cause(ctx, broker, Every, fault.Fault{Action: fault.Resume})
 }

@@ -3,11 +3,13 @@ package main
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/troupe/troupe/internal/fault"
+	"github.com/troupe/troupe/internal/trace"
 )
 
 type faultOptions struct {
@@ -56,6 +58,11 @@ func faultCommand() *cli.Command {
 func (o *faultOptions) causing(action fault.Action, arguments, usage string, flags ...cli.Flag) *cli.Command {
 	return &cli.Command{Name: string(action), ArgsUsage: arguments, Usage: usage, Flags: flags, Action: func(c *cli.Context) error {
 		o.fault.Action, o.fault.Kinds = action, listed(c, "kind")
+		for _, kind := range o.fault.Kinds {
+			if known := trace.BusKinds(); !slices.Contains(known, kind) {
+				return usagef("%v", fault.Unknown("kind of bus message", kind, known))
+			}
+		}
 		for i, text := range c.Args().Slice() {
 			name := strings.Trim(strings.Fields(arguments)[i], "[]")
 			if err := o.takeArgument(name, text); err != nil {

@@ -65,7 +65,8 @@ func TestFaultsAreCausedListedLoggedAndHealed(t *testing.T) {
 		require.Equal(t, step[1]+"\n", fault(step[0]).succeeds(t))
 	}
 	fault("kill 7").fails(t, exitFailure, `no broker "7"; the nearest are "1", "2", "3"`)
-	fault("drop --kind produce").fails(t, exitFailure, `no kind of bus message "produce"; the nearest are`)
+	fault("resume 1").fails(t, exitFailure, "broker 1 is not paused")
+	fault("drop --kind produce").fails(t, exitUsage, `no kind of bus message "produce"; the nearest are`)
 	fault("crash 1", "\x1b[2Jcontroller").fails(t, exitFailure, `no actor "\x1b[2Jcontroller"; the nearest are "controller"`)
 	start(t, "fault list --bus "+vacantAddress(t)).fails(t, exitFailure, "connection refused", "troupe dev")
 

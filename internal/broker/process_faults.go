@@ -65,6 +65,8 @@ func (p *Process) strike(f fault.Fault, s *seat) error {
 		return nil
 	case b == nil:
 		return fault.BadRequestf("%v; restart it first", fault.Fault{Action: s.down, Broker: f.Broker})
+	case f.Action == fault.Resume && !b.Paused():
+		return fault.BadRequestf("%v is not paused, so there is nothing to resume", f.Broker)
 	case f.Action == fault.Resume:
 		p.resume(b)
 	case f.Action == fault.Pause:
