@@ -9,6 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/troupe/troupe/bus/words"
 	"github.com/troupe/troupe/partitions/catalog"
 	"github.com/troupe/troupe/partitions/refusal"
 )
@@ -78,7 +79,7 @@ func (e *Elect) Needed(partition *catalog.Partition) bool {
 // Unavailable is the refusal of an election that has come to nothing.
 func (e *Elect) Unavailable(partition *catalog.Partition) error {
 	if e.Unclean {
-		return refusal.New(kerr.EligibleLeadersNotAvailable, "none of brokers %s could be elected", catalog.FormatBrokers(partition.Replicas))
+		return refusal.New(kerr.EligibleLeadersNotAvailable, "no replica, on %s, could be elected", words.Brokers(partition.Replicas))
 	}
 	return refusal.New(kerr.PreferredLeaderNotAvailable, "%v is not in sync, or could not safely be elected", partition.Replicas[0])
 }

@@ -125,6 +125,21 @@ func TestWhyTellsWhoCausedEachClassicRebalance(t *testing.T) {
 			s.expect("has no members", `client "frozen" … was dropped, because it sent no heartbeat for session.timeout.ms (1s). That left the group empty.`,
 				"ADVICE", "raise session.timeout.ms (1s)")
 		},
+		"silent static member": func(s situation) {
+			request := (&member{group: s.group, session: 100 * time.Millisecond}).joinRequest()
+			request.InstanceID = new("app-1")
+			_, err := call(s.as("a"), request, func(r *kmsg.JoinGroupResponse) int16 { return r.ErrorCode })
+			require.NoError(s.t, err)
+			s.expect("was dropped, because it sent no heartbeat … A static member also falls silent when it is closed, or breaks max.poll.interval.ms (1m30s).")
+		},
+		"asks with a reason": func(s situation) {
+			l := s.as("leader")
+			request := s.joinWith(l, 2*patience).joinRequest()
+			request.Reason = new("scaling up")
+			_, err := call(l, request, func(r *kmsg.JoinGroupResponse) int16 { return r.ErrorCode })
+			require.NoError(s.t, err)
+			s.expect(`client "leader" … asked for a rebalance, saying "scaling up".`)
+		},
 		"no SyncGroup": func(s situation) {
 			require.NoError(s.t, s.as("mute").join(&member{group: s.group, session: 2 * patience, maxPoll: 200 * time.Millisecond}))
 			s.expect(`client "mute" … was dropped, because it joined the rebalance but did not ask for its assignment within max.poll.interval.ms (200ms).`)
@@ -244,6 +259,14 @@ func TestWhyTellsWhoCausedEachRebalanceOfAConsumerGroup(t *testing.T) {
 			revoking(s, 600000)
 			s.expect("is rebalancing (Reconciling)", `Client "slow" … holds up the rebalance: it has not given up the partitions … (max.poll.interval.ms is 10m)`)
 		},
+		"crowd": func(s situation) {
+			revoking(s, 600000)
+			for i := range 4 {
+				s.beat(s.as("idle"), join(fmt.Sprint("a", i), 60000, s.group))
+			}
+			answer := s.expect("is rebalancing (Reconciling), with 6 members", "It waits for … too.")
+			require.Contains(s.t, answer.Findings[1], `Client "slow"`, "the one that must act comes before those that need only call")
+		},
 		"assignor": func(s situation) {
 			l := s.as("a")
 			epoch := s.beat(l, join("m1", 60000, "t")).MemberEpoch
@@ -286,6 +309,17 @@ func TestWhyTellsOfAGroupThatWaitsForMoreMembers(t *testing.T) {
 	l := s.as("first")
 	inBackground(func() error { return l.join(&member{group: s.group, session: 2 * patience}) })
 	s.expect("It was empty, so it waits until … for more members to come (group.initial.rebalance.delay.ms).")
+}
+
+func TestWhyTellsOfASilentConsumerThatHoldsUpARebalance(t *testing.T) {
+	s := situation{startExplainedGroups(t, "group.consumer.session.timeout.ms=1000"), "g"}
+	// A session cannot be held still, so members keep coming, and each falls silent at once.
+	l, count := s.as("frozen"), 0
+	s.explained(after(func() {
+		count++
+		s.beat(l, kmsg.ConsumerGroupHeartbeatRequest{MemberID: fmt.Sprint("m", count), RebalanceTimeoutMillis: 100, SubscribedTopicNames: []string{"t"}})
+	}, why.Group), s.group, `Client "frozen" … holds up the rebalance, and has sent no heartbeat for … when group.consumer.session.timeout.ms (1s) runs out.`)
+	s.expect("has no members", "Under the consumer protocol, librdkafka also falls silent when it breaks max.poll.interval.ms (100ms).")
 }
 
 func TestWhyTellsOfAConsumerGroupsSessionAndOfWhatWasForgotten(t *testing.T) {
@@ -331,4 +365,6 @@ func TestWhyTellsOfAGroupWithNoCoordinator(t *testing.T) {
 	r.kill(only)
 	r.explained(why.Group, "g", `Group "g" has no coordinator, because `+group.Topic+"/0, the partition that stores it, is offline.",
 		"It waits for "+only.String(), "HISTORY", "it lost its coordinator", "ADVICE", "Bring "+only.String()+" back.")
+	r.start(only)
+	r.explained(why.Group, "g", "is stable", "HISTORY", only.String()+" became its coordinator, because")
 }

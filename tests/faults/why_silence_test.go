@@ -41,6 +41,12 @@ func TestWhyTellsOfActorsThatWaitToRestart(t *testing.T) {
 		"ADVICE", "Look at the log and the disk of broker 1.").Healthy)
 }
 
+func TestWhyTellsOfAQuorumThatIsElecting(t *testing.T) {
+	r := startRig(t, 1)
+	r.create("t", []id{1})
+	r.explained(r.crashing(1, "controller", firstPartition), "t", "The metadata quorum is electing a controller.")
+}
+
 func TestWhyTellsOfAFollowerThatIsCutOffOnlyFromItsLeader(t *testing.T) {
 	r := startRig(t, 3, "broker.session.timeout.ms=1000")
 	controller := r.controller()

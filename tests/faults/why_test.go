@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -121,7 +123,7 @@ func TestWhyTellsWhomAnOfflinePartitionAwaitsAndOfAnUncleanElection(t *testing.T
 	r.alter("t", "unclean.leader.election.enable", "true")
 	r.awaitLeader("t", pair[1])
 	r.start(pair[0])
-	r.explained(firstPartition, "t", "HISTORY", follower+" won an unclean election, because … from offset 1 on", leader+" dropped offsets [1,2), because")
+	r.explained(firstPartition, "t", "Acknowledged records may have been lost in the election at", "HISTORY", follower+" won an unclean election, because … from offset 1 on", leader+" dropped offsets [1,2), because")
 }
 
 // startWithLongSessions leaves whatever waits for a fencing, or for a change of the ISR, as it is.
@@ -182,7 +184,67 @@ func TestWhyTellsOfALeaderThatWaitsForTheController(t *testing.T) {
 	r.start(follower)
 	r.explained(firstPartition, "u", "is out of sync: it has every record, and waits for the controller to let it into the ISR.")
 	r.heal(leader)
-	r.explained(firstPartition, "t", "All is well.")
+	r.explained(firstPartition, "t", "All is well.", "HISTORY", leader.String()+" began a new leader epoch, because its leader restarted.")
+}
+
+func TestWhyTellsOfAnElectionThatWaitsForAReplicaAndThenForTheQuorum(t *testing.T) {
+	r, controller, leader := startWithLongSessions(t)
+	mute := others(all, controller, leader)[0]
+	r.create("t", []id{leader, mute}, "min.insync.replicas=1", "troupe.commit.rule=quorum")
+	r.drop(mute, "command", all...)
+	r.stop(leader)
+	r.start(leader)
+	r.explained(firstPartition, "t", "t/0 has been offline since", "Its replicas all run, and are telling the controller how complete their logs are.")
+
+	r.cut(controller, leader, mute)
+	r.cut(leader, mute)
+	r.explained(firstPartition, "t", "The metadata quorum is lost", "Its replicas all run, but an election needs a controller.")
+	for _, n := range all {
+		r.heal(n)
+	}
+	r.explained(firstPartition, "t", "t/0 takes writes", "HISTORY", "was elected leader, because")
+}
+
+func TestWhyTellsOfAFollowerThatHasConfirmedNothingAndCannotBeTakenOut(t *testing.T) {
+	r := startRig(t, 2, "broker.session.timeout.ms=120000", "replica.lag.time.max.ms=3600000")
+	r.drop(2, "greeting", 1)
+	r.create("t", []id{1, 2})
+	_, err := r.produce(1, "t", kgo.LeaderAck(), values("r0"))
+	require.NoError(t, err)
+	r.explained(firstPartition, "t", "Broker 2 holds back the high watermark … it has confirmed nothing to this leader, and the leader's ends at 1.")
+
+	r.running[2].Node().Gate().Shut()
+	r.explained(firstPartition, "t", "it needs 2 of its 2 voters, and broker 2 does not answer.", "It cannot be taken out of the ISR without the quorum.",
+		"ADVICE", "First bring back broker 2, to restore the quorum.")
+}
+
+func TestWhyTellsOfADamagedReplicaThatTheControllerHasYetToHearOf(t *testing.T) {
+	r, controller, damaged := startWithLongSessions(t)
+	r.create("t", []id{damaged, controller})
+	r.write("t", "r0", "r1")
+	r.drop(damaged, "command", all...)
+	segment := r.segment(damaged, "t")
+	segment[len(segment)/2-2] ^= 1
+	require.NoError(t, os.WriteFile(filepath.Join(r.folder(damaged, "t"), firstSegment), segment, 0o600))
+	r.crash(damaged, "replica t/0")
+	r.explained(firstPartition, "t", "its leader, "+damaged.String()+", may have lost records, and waits for the controller to note that.")
+}
+
+func TestWhyTellsOfAReplicaThatStopsBeingEligible(t *testing.T) {
+	r, controller, gone := startWithLongSessions(t)
+	r.create("t", []id{controller, gone})
+	r.stop(gone)
+	r.awaitISR("t", controller)
+	r.alter("t", "min.insync.replicas", "1")
+	r.explained(firstPartition, "t", "t/0 takes writes", "HISTORY", gone.String()+" stopped being eligible to lead, because")
+}
+
+func TestWhyTellsOfABrokerThatIsFencedThoughItsLinksWork(t *testing.T) {
+	r := startRig(t, 3, "broker.session.timeout.ms=1000")
+	r.create("t", all)
+	mute := others(all, 1, r.controller())[0]
+	r.drop(mute, "heartbeat", all...)
+	r.explained(firstPartition, "t", "is out of sync: it was fenced at …, because it sent no heartbeat for broker.session.timeout.ms (1s).\n")
 }
 
 func TestWhyTellsOfAFencedBrokerThatRuns(t *testing.T) {

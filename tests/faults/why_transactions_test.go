@@ -2,6 +2,7 @@ package faults_test
 
 import (
 	"os"
+	"strings"
 	"testing"
 	"time"
 
@@ -71,6 +72,24 @@ func TestWhyTellsOfAProducerThatRenewsItsEpochOrOutlivesItsTimeout(t *testing.T)
 	r.explained(why.Transaction, x.name, "was aborted at", "HISTORY", "transaction.timeout.ms (100ms)")
 	require.Error(t, x.persist(x.writing(x.name, "c")))
 	r.explained(why.Transaction, x.name, "HISTORY", "its producer carried on with the transaction that had timed out, and was refused.")
+}
+
+func TestWhyTellsOfATransactionCoordinatorThatCannotStoreOrIsGone(t *testing.T) {
+	r, both := startTransactors(t, []id{1, 2}, []id{3}, []id{3})
+	ending, open := both[0], both[1]
+	open.open("a", 1)
+	ending.open("a", 1)
+	r.drop(1, "markers", 3)
+	ending.must(ending.ending(toCommit))
+	r.stop(2)
+	const stalled = transaction.Topic + "/0 refuses writes with acks=all"
+	answer := r.explained(why.Transaction, ending.name, `The coordinator of transaction "version-1", broker 1, can store nothing for it`, stalled, "still lacks its marker")
+	require.NotContains(t, strings.Join(answer.Findings, ""), "is lost between")
+	r.explained(why.Transaction, "new", stalled, `There is no transactional id "new" yet, and a producer cannot claim one until that is mended.`)
+
+	r.kill(1)
+	r.explained(why.Transaction, open.name, `transaction "version-2"`, "broker 1", "does not answer")
+	r.explained(why.Group, open.name, "A transaction of producer … holds offsets of this group.")
 }
 
 func TestWhyTellsOfAMarkerThatAShortISRRefusesAndOfAHangingTransaction(t *testing.T) {
