@@ -189,3 +189,29 @@ func TestFloodOfProducerIDsStopsIdleSessionsEarlyAndLosesNoSequence(t *testing.T
 	require.NoError(t, err)
 	require.Zero(t, offset, "the retry must be recognised")
 }
+
+// A replay has no clock for a batch but its timestamp, unless it takes the broker's.
+func TestProducerWithAnAncientClockIsKnownToANewLeaderAndAfterAReplay(t *testing.T) {
+	r := startRig(t, 3)
+	r.create("t", all, "retention.ms=-1")
+	requireStoredOnce := func(sequences int) {
+		leader := r.awaitPartition("t", "has a leader that runs", func(p *catalog.Partition) bool { return r.running[p.Leader] != nil }).Leader
+		for sequence := range sequences {
+			for i, timestamp := range []batch.Timestamp{batch.NoTimestamp, 1} {
+				spec := sequenced(batch.ProducerID(7+i), sequence)
+				spec.Timestamps = []batch.Timestamp{timestamp}
+				offset, err := r.produce(leader, "t", kgo.AllISRAcks(), spec)
+				require.NoError(t, err)
+				require.EqualValues(t, 2*sequence+i, offset)
+			}
+		}
+	}
+	requireStoredOnce(1)
+	r.kill(1)
+	requireStoredOnce(2)
+	r.kill(2, 3)
+	r.start(all...)
+	r.awaitISR("t", all...)
+	r.expect("t", "s0", "s0", "s1", "s1")
+	requireStoredOnce(3)
+}

@@ -2,6 +2,7 @@ package faults_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -243,4 +244,17 @@ func TestNewGroupCoordinatorFindsEachTransactionsOutcomeInACompactedLog(t *testi
 		x.must(x.ending(toAbort))
 		x.awaitEnd(1, "0 COMMIT 1 COMMIT 2 ABORT 3 ABORT")
 	}
+}
+
+func TestPositionReachesTheEndOffsetOfACompactedTopicThatEndsInACommit(t *testing.T) {
+	r := startRig(t, 1, fewShards, quickCleaning)
+	r.create("t", []id{1}, compacted, "delete.retention.ms=0", "max.compaction.lag.ms=1")
+	r.scribe("a").put("a=replaced", "a=kept").end(kgo.TryCommit, 1, 2)
+	r.eventually("the first record is cleaned", func() bool {
+		left, err := r.fetch(1, "t")
+		return err == nil && !slices.Contains(left, "replaced")
+	})
+	end := r.offsetFor(1, replica.ReadCommitted, int64(replica.Latest))
+	require.EqualValues(t, 3, end)
+	require.Equal(t, []string{"1:a=kept"}, r.readCommitted(0, end))
 }

@@ -1,6 +1,7 @@
 package faults_test
 
 import (
+	"bytes"
 	"context"
 	"os"
 	"path/filepath"
@@ -11,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/troupe/troupe/coordinator/controller"
+	"github.com/troupe/troupe/internal/broker"
 	"github.com/troupe/troupe/partitions/catalog"
 )
 
@@ -124,4 +126,42 @@ func TestClusterRestartsAtOtherAddresses(t *testing.T) {
 	r.awaitPartition("t", "is whole", func(p *catalog.Partition) bool { return len(p.ISR) == 3 })
 	r.write("t", "b")
 	r.expect("t", "a", "b")
+}
+
+func TestAcknowledgedMetadataSurvivesAPowerLossEverywhere(t *testing.T) {
+	r, disks := startOnVolumes(t, 3)
+	r.create("t", all, "flush.messages=1")
+	r.write("t", "a")
+	r.alter("t", "retention.ms", "-1")
+	r.losePower(disks, all...)
+	r.start(all...)
+	for _, n := range all {
+		require.Equal(t, "-1", r.running[n].Catalog().Current().TopicNamed("t").Configs["retention.ms"])
+	}
+	r.expect("t", "a")
+}
+
+func TestBrokerWithDamagedMetadataStaysOutUntilThatIsRemoved(t *testing.T) {
+	r := startRig(t, 3)
+	r.create("precious", all)
+	r.write("precious", "a")
+	r.kill(1)
+	store := filepath.Join(r.options[1].DataDir, "metadata.db")
+	sound, err := os.ReadFile(store)
+	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(store, bytes.ReplaceAll(sound, []byte("precious"), []byte("preciouS")), 0o600))
+
+	started, err := broker.Start(*r.options[1])
+	if err == nil {
+		err = started.AwaitReady(r.ctx)
+		started.Kill()
+	}
+	require.ErrorContains(t, err, "metadata.db")
+	r.write("precious", "b")
+
+	require.NoError(t, os.Remove(store))
+	r.start(1)
+	r.awaitISR("precious", all...)
+	r.awaitSameLogs("precious", all...)
+	r.expect("precious", "a", "b")
 }

@@ -301,3 +301,16 @@ func TestGroupCoordinatorWithNoOffsetsOfATransactionStillCommitsItsMarker(t *tes
 	x.awaitEnd(-1, "COMMIT")
 	require.Contains(t, batchtest.History(r.segment(3, group.Topic)), "COMMIT")
 }
+
+// A coordinator that had lost the partition would take the group for a transaction's first step.
+func TestGroupAddedAfterAFailoverJoinsTheTransactionThatWasOpen(t *testing.T) {
+	r, both := startTransactors(t, all, all, all)
+	x := both[0]
+	x.addPartition(x.name)
+	x.write("a")
+	r.bounce(transaction.Topic)
+	x.addGroup()
+	x.must(x.committing(7))
+	x.must(x.ending(toCommit))
+	x.awaitEnd(7, "a COMMIT")
+}

@@ -101,9 +101,14 @@ func (x *transactor) claim() {
 // announce adds a topic's partition and the group, if the protocol needs that.
 func (x *transactor) announce(topic string) {
 	x.rig.t.Helper()
-	if x.protocol == 2 {
-		return
+	if x.protocol == 1 {
+		x.addPartition(topic)
+		x.addGroup()
 	}
+}
+
+func (x *transactor) addPartition(topic string) {
+	x.rig.t.Helper()
 	id, epoch := x.identity()
 	x.must(func(l *line) error {
 		wanted := kmsg.AddPartitionsToTxnRequestTransaction{
@@ -116,6 +121,11 @@ func (x *transactor) announce(topic string) {
 			})
 		return err
 	})
+}
+
+func (x *transactor) addGroup() {
+	x.rig.t.Helper()
+	id, epoch := x.identity()
 	x.must(func(l *line) error {
 		_, err := call(l, &kmsg.AddOffsetsToTxnRequest{TransactionalID: x.name, ProducerID: id, ProducerEpoch: epoch, Group: x.name},
 			func(r *kmsg.AddOffsetsToTxnResponse) int16 { return r.ErrorCode })

@@ -4,11 +4,13 @@ import (
 	"maps"
 	"net"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
 )
 
 func versionsRequest(version int16) *kmsg.ApiVersionsRequest {
@@ -113,4 +115,19 @@ func TestDescribeClusterNamesTheBrokersAndAController(t *testing.T) {
 			requireCode(t, kerr.UnsupportedEndpointType, ask[*kmsg.DescribeClusterResponse](c, request).ErrorCode)
 		}
 	})
+}
+
+// Sarama takes its versions from the release that it is configured for, whatever a broker offers.
+func TestEachAPIServesTheVersionOfEveryReleaseSince2_1(t *testing.T) {
+	offered := ask[*kmsg.ApiVersionsResponse](trio.dial(t, 1), versionsRequest(3)).ApiKeys
+	for _, name := range strings.Fields("2.1 2.2 2.3 2.4 2.5 2.6 2.7 2.8 3.0 3.3 3.6 3.9 4.0") {
+		release := kversion.FromString(name)
+		require.NotNil(t, release, name)
+		for _, api := range offered {
+			// Only brokers wrote markers in version 0, and Kafka 4 has dropped it too.
+			if version, has := release.LookupMaxKeyVersion(api.ApiKey); has && kmsg.Key(api.ApiKey) != kmsg.WriteTxnMarkers {
+				require.True(t, api.MinVersion <= version && version <= api.MaxVersion, "Kafka %s sends %s version %d", name, kmsg.NameForKey(api.ApiKey), version)
+			}
+		}
+	}
 }

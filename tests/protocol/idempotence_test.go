@@ -96,3 +96,25 @@ func TestNewPartitionStartsAtSequenceZeroAndSequencesWrap(t *testing.T) {
 	require.EqualValues(t, 1, c.store(tp, numbered(id, math.MaxInt32)))
 	require.EqualValues(t, 2, c.store(tp, numbered(id, 0)))
 }
+
+func TestFirstBatchThatWentToAFollowerIsNotOvertakenAtTheLeader(t *testing.T) {
+	leader, tp := trio.newTopic(t, 1)
+	id := leader.newProducer()
+	first, second := tp.produceRequest(numbered(id, 0)), tp.produceRequest(numbered(id, 1))
+	requireRefused(t, kerr.NotLeaderForPartition, trio.dial(t, 2).await(tp).produce(first))
+	requireRefused(t, kerr.OutOfOrderSequenceNumber, leader.produce(second))
+	requireCode(t, nil, leader.produce(first).ErrorCode)
+	requireCode(t, nil, leader.produce(second).ErrorCode)
+	require.Equal(t, []string{"0", "1"}, batchtest.Values(leader.stored(tp)))
+}
+
+func TestBatchMaySpanTheWrapOfSequences(t *testing.T) {
+	c, tp := trio.newTopic(t, 1)
+	c.store(tp, values("a"))
+	id := c.newProducer()
+	spanning := batchtest.Build(batchtest.Spec{Values: []string{"b", "c", "d"}, Producer: &batchtest.Producer{ID: id, Sequence: math.MaxInt32 - 1}})
+	require.EqualValues(t, 1, c.store(tp, spanning))
+	requireRefused(t, kerr.OutOfOrderSequenceNumber, c.produce(tp.produceRequest(numbered(id, 0))))
+	require.EqualValues(t, 4, c.store(tp, numbered(id, 1)))
+	require.EqualValues(t, 1, c.store(tp, spanning), "a retry")
+}
