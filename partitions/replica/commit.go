@@ -85,6 +85,7 @@ func (l *leader) commit(now time.Time) {
 		l.uncommitted.release(l.highWatermark)
 	}
 	l.coordinated.release(l.highWatermark)
+	l.announceWatermark(now)
 	l.answerDeletions()
 	l.passVerdicts(now)
 	if l.petition == nil && !l.yieldIfFull(now) {

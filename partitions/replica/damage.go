@@ -1,7 +1,7 @@
 package replica
 
 // Records leave a log unread, by sendfile or in a push. So whoever receives them checks
-// them, and a leader looks at its own copy when it is asked for the same ones again.
+// them, and a replica looks at its own copy when it is asked for the same ones again.
 
 import (
 	"errors"
@@ -18,7 +18,7 @@ import (
 	"github.com/troupe/troupe/partitions/refusal"
 )
 
-// Consumers that merely read the same records cost a leader at most inspectedBytes in
+// Consumers that merely read the same records cost a replica at most inspectedBytes in
 // each inspectionInterval.
 const (
 	inspectedBytes     = 1 << 20
@@ -115,22 +115,22 @@ func (r *recentFetches) callFor(offset batch.Offset, now time.Time) (inspection 
 }
 
 // read finds a fetch's records, short of any open hole.
-func (l *leader) read(request *Fetch, limit batch.Offset, now time.Time) (log.Region, error) {
-	records, err := l.log.ReadOn(request.Offset, min(limit, l.log.WholeUntil(request.Offset)), request.MaxBytes)
+func (r *Replica) read(request *Fetch, limit batch.Offset, now time.Time) (log.Region, error) {
+	records, err := r.log.ReadOn(request.Offset, min(limit, r.log.WholeUntil(request.Offset)), request.MaxBytes)
 	switch {
 	case err != nil:
 	case request.Verified:
 		// ReadOn may have passed over batches that compaction has emptied.
-		err = l.log.Inspect(records.StartOffset(), records.Size())
-	case l.fetches.callFor(request.Offset, now):
-		err = l.log.Inspect(records.StartOffset(), min(records.Size(), inspectedBytes))
+		err = r.log.Inspect(records.StartOffset(), records.Size())
+	case r.fetches.callFor(request.Offset, now):
+		err = r.log.Inspect(records.StartOffset(), min(records.Size(), inspectedBytes))
 	}
 	return records, err
 }
 
-func (l *leader) checkWhole(offset batch.Offset) error {
-	if offset < l.log.EndOffset() && l.log.WholeUntil(offset) == offset {
-		return refusal.New(kerr.KafkaStorageError, "offset %d is damaged on %v, which waits to learn whether another replica has it", offset, l.view.Self.ID)
+func (r *Replica) checkWhole(offset batch.Offset) error {
+	if offset < r.log.EndOffset() && r.log.WholeUntil(offset) == offset {
+		return refusal.New(kerr.KafkaStorageError, "offset %d is damaged on %v, which waits to learn whether another replica has it", offset, r.view.Self.ID)
 	}
 	return nil
 }

@@ -28,6 +28,11 @@ type follower struct {
 	acked batch.Offset
 	// refused is where the last push ended that was not sound.
 	refused batch.Offset
+
+	// leaderWatermark is the highest that a push has carried, which may be past our end.
+	leaderWatermark batch.Offset
+	// readAt is when a consumer was last served.
+	readAt time.Time
 }
 
 func (r *Replica) follow(now time.Time) error {
@@ -111,7 +116,11 @@ func (f *follower) store(push *Push, batches []byte, now time.Time) error {
 		}
 	}
 	end := f.log.EndOffset()
-	f.highWatermark = max(f.highWatermark, min(push.HighWatermark, end))
+	f.leaderWatermark = max(f.leaderWatermark, push.HighWatermark)
+	if committed := min(push.HighWatermark, end); committed > f.highWatermark {
+		f.highWatermark = committed
+		f.watches.wake()
+	}
 	f.log.NoteCommitted(f.highWatermark)
 	// One that is still copying the leader's first segment waits until it can
 	// move its start in one step, since each step is a sync. A full one cannot wait.
@@ -149,16 +158,18 @@ func (f *follower) reset(origin log.Origin, gaps log.Gaps, cause string, now tim
 		return err
 	}
 	f.highWatermark = origin.Base
+	f.watches.wake()
 	f.effects.Decide(f.decision("reset", slog.LevelInfo, cause, "dropped offsets [%d,%d), to copy the log from offset %d", start, end, origin.Base))
 	return nil
 }
 
 // flushed sends one ack for all the pushes since the last.
-func (f *follower) flushed() {
+func (f *follower) flushed(now time.Time) {
 	if f.ackDue {
 		f.effects.Send(f.view.Partition.Leader, &Ack{
 			Route: f.route(f.view.Self.Epoch), Round: f.round, RollCall: f.rollCall,
 			Start: f.log.StartOffset(), End: f.log.EndOffset(), HighWatermark: f.highWatermark, Resend: f.resend, last: f.acked,
+			HasReaders: now.Sub(f.readAt) <= readerMemory,
 		})
 		f.ackDue, f.resend, f.acked = false, false, f.log.EndOffset()
 	}

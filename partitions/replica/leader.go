@@ -30,9 +30,7 @@ type leader struct {
 
 	// unflushed waits for our own Flush, and uncommitted for the high watermark.
 	unflushed, uncommitted waiters
-	watches                watches
 	deletions              deletions
-	fetches                recentFetches
 	// verdicts wait for the answers to a roll call, and rollCall is the latest.
 	verdicts []verdict
 	rollCall RollCall
@@ -138,7 +136,7 @@ func (l *leader) acknowledged(follower *progress, ack *Ack) {
 	follower.stored(ack.End)
 	follower.start, follower.acknowledged = ack.Start, max(follower.acknowledged, ack.End)
 	follower.watermark, follower.probing = max(follower.watermark, ack.HighWatermark), false
-	follower.rollCall = max(follower.rollCall, ack.RollCall)
+	follower.rollCall, follower.hasReaders = max(follower.rollCall, ack.RollCall), ack.HasReaders
 	if ack.Resend && ack.Round == follower.round {
 		follower.end, follower.acknowledged = ack.End, ack.End // They are lower than we knew if the follower has been reset.
 		follower.rewind()
@@ -189,6 +187,7 @@ func (l *leader) push(follower *progress, batches log.Region, now time.Time) {
 		push.Epochs = l.epochsIn(push.From, push.To)
 		follower.sent(push.To, batches.Size())
 	}
+	follower.told = min(push.HighWatermark, push.To)
 	l.effects.Push(follower.id, push, batches)
 }
 

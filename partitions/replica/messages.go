@@ -107,6 +107,8 @@ type Ack struct {
 	// Start is the follower's start offset.
 	Start    batch.Offset `cbor:"8,keyasint,omitempty"`
 	RollCall RollCall     `cbor:"9,keyasint,omitempty"`
+	// HasReaders asks to be told at once when the high watermark moves, since consumers wait for that.
+	HasReaders bool `cbor:"10,keyasint,omitempty"`
 	// last is the End of the ack before, for the sender's trace.
 	last batch.Offset
 }
@@ -157,6 +159,9 @@ func (m *Ack) Summary() bus.Summary {
 	summary := m.summary(" end=%d%s", m.End, mention("start", m.Start))
 	if m.Resend {
 		summary.Detail += " resend"
+	}
+	if m.HasReaders {
+		summary.Detail += " readers"
 	}
 	summary.Offsets = traced(m.LeaderEpoch, min(m.last, m.End), m.End)
 	return summary

@@ -37,6 +37,9 @@ type progress struct {
 	watermark batch.Offset
 	// rollCall is the latest that it has answered.
 	rollCall RollCall
+	// hasReaders is as of its last ack, and told is the watermark that our last push gave it.
+	hasReaders bool
+	told       batch.Offset
 
 	// next is where the next push starts. Those in [end, next) are unanswered.
 	next        batch.Offset

@@ -12,48 +12,67 @@ import (
 )
 
 func (l *leader) fetch(request *Fetch, now time.Time) error {
-	start, end := l.log.StartOffset(), l.log.EndOffset()
-	fetched := Fetched{HighWatermark: l.highWatermark, LastStableOffset: l.readableEnd(ReadCommitted), LogStartOffset: start}
+	if request.Offset < l.log.StartOffset() {
+		request.Reply.fail(l.outOfRange(request.Offset)) // No successor's start is any lower.
+		return nil
+	}
 	// An offset between the watermark and the end is in range, and gets nothing
 	// yet: a new leader's watermark may be behind what the client has read.
-	inRange := start <= request.Offset && request.Offset <= end
-	if request.LastFetchedEpoch != batch.NoLeaderEpoch && request.Offset >= start {
-		ours := l.endOfEpochForClient(request.LastFetchedEpoch)
-		if ours.End == batch.NoOffset {
+	inRange, fetched := request.Offset <= l.log.EndOffset(), l.bounds()
+	if request.LastFetchedEpoch != batch.NoLeaderEpoch {
+		if ours := l.endOfEpochForClient(request.LastFetchedEpoch); ours.End == batch.NoOffset {
 			inRange = false
-		} else if ours.Epoch < request.LastFetchedEpoch || ours.End < request.Offset {
-			diverged := fetched
-			diverged.Diverged = new(ours)
-			l.answerOnceConfirmed(request, diverged, nil, now)
+		} else if !ours.covers(request) {
+			fetched.Diverged = new(ours)
+			l.answerOnceConfirmed(request, fetched, nil, now)
 			return nil
 		}
 	}
 	if !inRange {
-		err := refusal.New(kerr.OffsetOutOfRange, "offset %d is not within the log's [%d,%d]", request.Offset, start, end)
-		if request.Offset < start {
-			request.Reply.fail(err) // No successor's start is any lower.
-		} else {
-			l.answerOnceConfirmed(request, Fetched{}, err, now)
-		}
+		l.answerOnceConfirmed(request, Fetched{}, l.outOfRange(request.Offset), now)
 		return nil
 	}
-	if err := l.checkWhole(request.Offset); err != nil {
+	if fetched.Preferred = l.preferredReplica(request); fetched.Preferred != nil {
+		request.Reply.send(fetched, nil)
+		return nil
+	}
+	return l.serveRecords(request, now)
+}
+
+// covers reports whether this, the end of a fetch's last epoch, includes all that its client has read.
+func (e EpochEnd) covers(request *Fetch) bool {
+	return e.Epoch >= request.LastFetchedEpoch && e.End >= request.Offset
+}
+
+func (r *Replica) outOfRange(offset batch.Offset) error {
+	return refusal.New(kerr.OffsetOutOfRange, "offset %d is not within the log's [%d,%d]", offset, r.log.StartOffset(), r.log.EndOffset())
+}
+
+// bounds is an answer with no records.
+func (r *Replica) bounds() Fetched {
+	return Fetched{HighWatermark: r.highWatermark, LastStableOffset: r.readableEnd(ReadCommitted), LogStartOffset: r.log.StartOffset()}
+}
+
+// serveRecords answers a fetch whose offset is in range.
+func (r *Replica) serveRecords(request *Fetch, now time.Time) error {
+	if err := r.checkWhole(request.Offset); err != nil {
 		request.Reply.fail(err)
 		return nil
 	}
-	if limit := l.readableEnd(request.Isolation); request.Offset < limit {
+	fetched := r.bounds()
+	if limit := r.readableEnd(request.Isolation); request.Offset < limit {
 		var err error
-		if fetched.Records, err = l.read(request, limit, now); err != nil {
+		if fetched.Records, err = r.read(request, limit, now); err != nil {
 			return err
 		}
 		if request.Isolation == ReadCommitted {
-			if fetched.Aborted, err = l.log.AbortedIn(fetched.Records); err != nil {
+			if fetched.Aborted, err = r.log.AbortedIn(fetched.Records); err != nil {
 				return err
 			}
 		}
 		fetched.More = fetched.Records.Size() > 0 && fetched.Records.EndOffset() < limit
 	}
-	l.watches.add(request.Watch)
+	r.watches.add(request.Watch)
 	request.Reply.send(fetched, nil)
 	return nil
 }
@@ -72,18 +91,18 @@ func (l *leader) tellEndOfEpoch(request *EndOfEpoch, now time.Time) {
 	}
 }
 
-func (l *leader) readableEnd(isolation Isolation) batch.Offset {
+func (r *Replica) readableEnd(isolation Isolation) batch.Offset {
 	if isolation == ReadCommitted {
-		return l.log.LastStableOffset(l.highWatermark)
+		return r.log.LastStableOffset(r.highWatermark)
 	}
-	return l.highWatermark
+	return r.highWatermark
 }
 
 // endOfEpochForClient answers as Kafka does, which forgets the epochs below the
 // start offset: they all end where the log starts.
-func (l *leader) endOfEpochForClient(epoch batch.LeaderEpoch) EpochEnd {
-	found := l.endOfEpoch(epoch)
-	if start := l.log.StartOffset(); found.End != batch.NoOffset && found.End <= start {
+func (r *Replica) endOfEpochForClient(epoch batch.LeaderEpoch) EpochEnd {
+	found := r.endOfEpoch(epoch)
+	if start := r.log.StartOffset(); found.End != batch.NoOffset && found.End <= start {
 		return EpochEnd{Epoch: epoch, End: start}
 	}
 	return found

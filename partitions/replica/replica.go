@@ -77,6 +77,9 @@ type Replica struct {
 	// At most one of these is set. With neither, the replica waits on petition.
 	leader   *leader
 	follower *follower
+	// These serve consumers, in either role.
+	watches watches
+	fetches recentFetches
 
 	// petition is what the controller has yet to settle, if anything.
 	petition     *Petition
@@ -112,6 +115,8 @@ func (r *Replica) Update(view *View, now time.Time) error {
 	}
 	if r.leader != nil {
 		r.leader.update(old, now)
+	} else if r.follower != nil && r.follower.checkCurrent() != nil {
+		r.watches.wake()
 	}
 	r.flushDue = true // The view may ask for more syncing than the last did.
 	return nil
@@ -158,6 +163,7 @@ func (r *Replica) Close() {
 	if r.leader != nil {
 		r.leader.dismiss(r.notLeader())
 	}
+	r.watches.wake()
 	r.leader, r.follower, r.petition = nil, nil, nil
 }
 
@@ -211,7 +217,7 @@ func (r *Replica) Flush(now time.Time) error {
 		r.leader.flushed(now)
 		return r.leader.adoptStart(now)
 	case r.follower != nil:
-		r.follower.flushed()
+		r.follower.flushed(now)
 	}
 	return nil
 }

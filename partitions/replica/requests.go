@@ -109,12 +109,16 @@ type Fetch struct {
 	MaxBytes int
 	// Verified has the replica check the records first, and repair its log if they are damaged.
 	Verified bool
-	Watch    Watch
-	Reply    Reply[Fetched]
+	// AnyReplica lets a follower answer.
+	AnyReplica bool
+	// Nearby lists the brokers that the client would rather read from than this one.
+	Nearby []catalog.BrokerID
+	Watch  Watch
+	Reply  Reply[Fetched]
 }
 
 // Watch asks for one call of Wake when the high watermark moves, as it must for a
-// transaction to become stable, or when the replica stops leading or restarts. The
+// transaction to become stable, or when the replica stops serving or restarts. The
 // zero Watch asks for nothing.
 type Watch struct {
 	// A new watch replaces its Owner's last one on the partition.
@@ -142,6 +146,8 @@ type Fetched struct {
 	// Diverged, if set, takes the place of Records: what the client has read
 	// is no longer in the log (KIP-320).
 	Diverged *EpochEnd
+	// Preferred, if set, takes their place too: it is the one of Nearby to ask instead.
+	Preferred *catalog.BrokerID
 }
 
 // Timestamps that ListOffset gives a meaning of their own.

@@ -178,7 +178,11 @@ func (s *script) fetch() {
 	request := &Fetch{
 		Offset: batch.Offset(s.number("offset", 0)), MaxBytes: 1 << 20, Isolation: s.isolation(), Verified: s.line.HasArg("verified"),
 		CurrentLeaderEpoch: batch.LeaderEpoch(s.number("current-epoch", -1)), LastFetchedEpoch: batch.LeaderEpoch(s.number("last-epoch", -1)),
+		AnyReplica: s.line.HasArg("any-replica"), Nearby: s.brokers("near", nil),
 		Reply: answer(s, "fetch", func(f Fetched) string {
+			if f.Preferred != nil {
+				return fmt.Sprintf("prefer %d", *f.Preferred)
+			}
 			if f.Diverged != nil {
 				return fmt.Sprintf("diverged: epoch %d ends at %d", f.Diverged.Epoch, f.Diverged.End)
 			}

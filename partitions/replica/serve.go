@@ -37,6 +37,9 @@ func (r *Replica) Serve(request Request, now time.Time) error {
 			onceConfirmed(r.leader, &request.Reply, func() { request.Reply.send(struct{}{}, nil) }, now)
 		}
 	case *Fetch:
+		if request.AnyReplica && r.follower != nil {
+			return r.follower.fetch(request, now)
+		}
 		if serving(r, request.CurrentLeaderEpoch, &request.Reply) {
 			return r.leader.fetch(request, now)
 		}
@@ -63,12 +66,9 @@ func (r *Replica) Serve(request Request, now time.Time) error {
 // serving reports whether r leads the epoch that a client believes in. If it
 // does not, the client has been told.
 func serving[T any](r *Replica, clientEpoch batch.LeaderEpoch, reply *Reply[T]) bool {
-	var err error
-	switch epoch := r.view.Partition.LeaderEpoch; {
-	case clientEpoch != batch.NoLeaderEpoch && clientEpoch < epoch:
-		err = refusal.New(kerr.FencedLeaderEpoch, "leader epoch %d has been followed by %d", clientEpoch, epoch)
-	case clientEpoch > epoch:
-		err = refusal.New(kerr.UnknownLeaderEpoch, "this broker knows leader epoch %d, and not yet %d", epoch, clientEpoch)
+	err := r.checkLeaderEpoch(clientEpoch)
+	switch {
+	case err != nil:
 	case r.leader == nil:
 		err = r.notLeader()
 	default:
@@ -78,6 +78,16 @@ func serving[T any](r *Replica, clientEpoch batch.LeaderEpoch, reply *Reply[T]) 
 		reply.fail(err)
 	}
 	return err == nil
+}
+
+func (r *Replica) checkLeaderEpoch(clientEpoch batch.LeaderEpoch) error {
+	switch epoch := r.view.Partition.LeaderEpoch; {
+	case clientEpoch != batch.NoLeaderEpoch && clientEpoch < epoch:
+		return refusal.New(kerr.FencedLeaderEpoch, "leader epoch %d has been followed by %d", clientEpoch, epoch)
+	case clientEpoch > epoch:
+		return refusal.New(kerr.UnknownLeaderEpoch, "this broker knows leader epoch %d, and not yet %d", epoch, clientEpoch)
+	}
+	return nil
 }
 
 func (r *Replica) notLeader() error {
