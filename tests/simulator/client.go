@@ -30,6 +30,10 @@ type client struct {
 	// credulousSince, if set, has it believe a broker whose catalog is older than its own,
 	// back to that version. Some real clients do, and so return to a deposed leader.
 	credulousSince catalog.Version
+	// rack, if set, has it read from any replica, and prefer these brokers. It reads a
+	// partition from its leader unless sources has another.
+	rack    []catalog.BrokerID
+	sources map[checker.Partition]catalog.BrokerID
 
 	connections map[catalog.BrokerID]*connection
 	readUpTo    map[checker.Partition]checker.Offset
@@ -95,6 +99,13 @@ func (c *client) rest() { c.sleep(c.Between(0, c.plan.pace)) }
 func (c *client) mayBeCredulous() {
 	if c.Chance(0.5) {
 		c.credulousSince = c.metadata.Version
+	}
+}
+
+func (c *client) mayHaveRack() {
+	if c.Chance(0.5) {
+		c.rack = []catalog.BrokerID{pick(c.Scheduler, c.machines...).id, pick(c.Scheduler, c.machines...).id}
+		c.sources = map[checker.Partition]catalog.BrokerID{}
 	}
 }
 

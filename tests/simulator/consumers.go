@@ -1,6 +1,7 @@
 package simulator
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -25,17 +26,38 @@ type page struct {
 	next         checker.Offset
 }
 
+// fetch goes where it was last sent, until it meets an error there. A client with a rack
+// also strays to any replica, as one does whose metadata is old.
 func (c *client) fetch(where checker.Partition, from checker.Offset, isolation checker.Isolation) (page, error) {
 	partition := c.partition(where)
+	source := cmp.Or(c.sources[where], partition.Leader)
+	if c.rack != nil && c.Chance(0.2) {
+		source = pick(c.Scheduler, partition.Replicas...)
+	}
+	got, err := c.fetchFrom(source, where, from, isolation)
+	switch {
+	case err != nil:
+		delete(c.sources, where)
+	case got.Preferred != nil:
+		c.sources[where] = *got.Preferred
+		c.count("consumers sent to a follower")
+	}
+	return got, err
+}
+
+func (c *client) fetchFrom(source catalog.BrokerID, where checker.Partition, from checker.Offset, isolation checker.Isolation) (page, error) {
 	request := replica.Fetch{
-		Partition: partition.ID, CurrentLeaderEpoch: batch.NoLeaderEpoch, LastFetchedEpoch: batch.NoLeaderEpoch,
+		Partition: c.partition(where).ID, AnyReplica: c.rack != nil, CurrentLeaderEpoch: batch.NoLeaderEpoch, LastFetchedEpoch: batch.NoLeaderEpoch,
 		Isolation: replica.Isolation(isolation), Offset: batch.Offset(from), MaxBytes: pick(c.Scheduler, 500, 1<<20),
 	}
-	return call(c, partition.Leader, func(core *broker.Core, reply func(page, error)) {
-		request.Verified = c.machine(partition.Leader).misleading
+	if !slices.Contains(c.rack, source) {
+		request.Nearby = c.rack
+	}
+	return call(c, source, func(core *broker.Core, reply func(page, error)) {
+		request.Verified = c.machine(source).misleading
 		request.Reply = func(fetched replica.Fetched, err error) {
 			result := page{Fetched: fetched, next: max(from, checker.Offset(fetched.Records.EndOffset()))}
-			if err == nil && !request.Verified && c.machine(partition.Leader).misleading {
+			if err == nil && !request.Verified && c.machine(source).misleading {
 				err = errNoAnswer // An offset was damaged while the request waited, which Verified would have caught.
 			}
 			if err == nil {
@@ -50,6 +72,8 @@ func (c *client) fetch(where checker.Partition, from checker.Offset, isolation c
 			}
 			if errors.Is(err, kerr.OffsetOutOfRange) {
 				c.checkOutOfRange(where, core, err)
+			} else if err == nil && core.Replicas.Served().Current().Partition(request.Partition).Leader != source {
+				c.result.Tally["records read from followers"] += len(result.visible)
 			}
 			reply(result, err)
 		}
@@ -125,6 +149,7 @@ func (c *client) read(where checker.Partition, from checker.Offset, isolation ch
 func (c *client) consume(where checker.Partition) {
 	isolation := pick(c.Scheduler, checker.ReadUncommitted, checker.ReadCommitted, checker.ReadCommitted)
 	c.mayBeCredulous()
+	c.mayHaveRack()
 	for next := checker.Offset(0); ; c.rest() {
 		switch got, err := c.read(where, next, isolation); {
 		case errors.Is(err, kerr.OffsetOutOfRange):
@@ -190,8 +215,8 @@ func (c *client) stableOffsets(name string) (map[checker.Partition]checker.Offse
 	return offsets, err
 }
 
-// checkOutOfRange fails the run if a leader tells a consumer that records which it has read are
-// not there. One that is below the minimum has no means to know better.
+// checkOutOfRange fails the run if a replica tells a consumer that records which it has read are
+// not there. A leader that is below the minimum has no means to know better.
 func (c *client) checkOutOfRange(where checker.Partition, core *broker.Core, refused error) {
 	var asked, start, end checker.Offset
 	if _, err := fmt.Sscanf(refused.Error(), "offset %d is not within the log's [%d,%d]", &asked, &start, &end); err != nil {

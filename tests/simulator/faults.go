@@ -57,6 +57,7 @@ func Kinds() []string {
 	kinds := []string{
 		"messages lost", "messages repeated", "messages delayed and reordered", "records acknowledged", "records read", "offsets committed",
 		"transactions committed", "transactions aborted", "records through the pipeline", "topics deleted",
+		"consumers sent to a follower", "records read from followers",
 	}
 	for _, f := range faults {
 		kinds = append(kinds, "fault: "+f.name)

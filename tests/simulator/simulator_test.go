@@ -26,7 +26,9 @@ func required(seeds uint64) []string {
 	case seeds >= 500:
 		return Kinds()
 	case seeds >= 50:
-		return []string{"elections", "truncations", "records acknowledged", "offsets committed", "transactions committed", "fault: power loss"}
+		return []string{
+			"elections", "truncations", "records acknowledged", "records read from followers", "offsets committed", "transactions committed", "fault: power loss",
+		}
 	}
 	return nil
 }

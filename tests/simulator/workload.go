@@ -103,7 +103,10 @@ func (w *world) startWorkload() {
 		w.groups = append(w.groups, pipelineGroup)
 		classic := w.Chance(0.5)
 		for i := range 2 {
-			w.spawn(fmt.Sprintf("worker%d", i), func(c *client) { newWorker(c, classic).work() })
+			w.spawn(fmt.Sprintf("worker%d", i), func(c *client) {
+				c.mayHaveRack()
+				newWorker(c, classic).work()
+			})
 		}
 	}
 }
