@@ -31,6 +31,9 @@ func (c *Cluster) ListenerAddrs(name string) []string {
 
 func (config *Config) brokerOptions(id catalog.BrokerID, dataDir string) (broker.Options, error) {
 	options := broker.Options{ID: id, DataDir: brokerDir(dataDir, id), ListenFlag: "--port"}
+	if len(config.Racks) > 0 {
+		options.Rack = config.Racks[id-1]
+	}
 	shifted := func(port int) string {
 		if port != 0 {
 			port += int(id) - 1

@@ -37,6 +37,8 @@ type Config struct {
 	Port int
 	// Listeners are further Kafka ports.
 	Listeners []Listener
+	// Racks gives each broker its broker.rack, by broker id from 1. By default they have none.
+	Racks []string
 	// Bus is the HOST:PORT of the bus, which `troupe trace` connects to. It
 	// defaults to a free loopback port.
 	Bus string
@@ -90,6 +92,9 @@ func Start(ctx context.Context, config Config) (*Cluster, error) {
 	config.Brokers = cmp.Or(config.Brokers, defaultBrokers)
 	if config.Brokers < 1 || config.Brokers > maxBrokers {
 		return nil, fmt.Errorf("cannot run %d brokers in one process; choose from 1 to %d", config.Brokers, maxBrokers)
+	}
+	if len(config.Racks) > 0 && len(config.Racks) != config.Brokers {
+		return nil, fmt.Errorf("there are %d racks for %d brokers; name one for each, or none", len(config.Racks), config.Brokers)
 	}
 	c := &Cluster{dataDir: config.DataDir}
 	c.close = sync.OnceValue(c.stop)

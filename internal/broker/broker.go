@@ -101,7 +101,7 @@ func (b *Broker) open(options *Options, logger *slog.Logger) (err error) {
 	bootID := cmp.Or(options.BootID, disk.BootIDOf(volume, options.DataDir, disk.BootID()))
 	b.core, err = OpenCore(World{
 		Host: runner, Node: b.node, Volume: volume, PartitionsFS: options.FS,
-		DataDir: options.DataDir, BootID: bootID, Settings: b.shared.Settings, Logger: b.logger,
+		DataDir: options.DataDir, BootID: bootID, Settings: b.shared.Settings.InRack(options.Rack), Logger: b.logger,
 		Peers: slices.Sorted(maps.Keys(peers)), Advertised: catalog.Broker{Endpoints: endpointsOf(b.listeners), Bus: peers[b.id]},
 	})
 	if err != nil {
@@ -145,7 +145,7 @@ func (b *Broker) serve(ctx context.Context) (catalog.BrokerEpoch, error) {
 		return 0, err
 	}
 	b.gateway = gateway.Start(gateway.Options{
-		Broker: b.id, Listeners: b.listeners, Settings: b.shared.Settings, System: core.System, Tracer: b.node.Tracer(), Logger: b.logger,
+		Broker: b.id, Listeners: b.listeners, Settings: core.Controller.Settings, System: core.System, Tracer: b.node.Tracer(), Logger: b.logger,
 		Catalog: b.Catalog(), Replicas: core.Replicas, Producers: core.Producers, Groups: core.Groups, Transactions: core.Transactions,
 		Controller: core.Controller,
 	})

@@ -33,6 +33,8 @@ type Options struct {
 
 	// Shared, if set, replaces Bus and Settings.
 	Shared *Shared
+	// Rack, if set, replaces broker.rack.
+	Rack string
 	// BootID defaults to the kernel's. Another one after a Kill is a loss of power.
 	BootID string
 	// Volume holds the data directory, and defaults to the real file system.

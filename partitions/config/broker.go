@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"maps"
 	"strconv"
 	"strings"
 	"time"
@@ -49,6 +50,18 @@ func NewBroker(values map[string]string, clusterSize int) (b *Broker, warnings [
 	b.resolveTransactions()
 	b.resolve()
 	return b, warnings, nil
+}
+
+// InRack returns the settings with another broker.rack, for one of several brokers that
+// share them. An empty rack changes nothing.
+func (b *Broker) InRack(rack string) *Broker {
+	if rack == "" {
+		return b
+	}
+	moved := *b
+	moved.given = maps.Clone(b.given)
+	moved.given["broker.rack"], moved.Rack = rack, rack
+	return &moved
 }
 
 func (b *Broker) resolve() {
