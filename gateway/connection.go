@@ -15,6 +15,7 @@ import (
 
 	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/gateway/internal/admission"
+	"github.com/troupe/troupe/gateway/internal/fetchsession"
 )
 
 // connection is the actor for one client's socket. It starts each request as the
@@ -33,6 +34,7 @@ type connection struct {
 	window   *admission.Window
 	// unstarted holds a token for each request that is being read, or is in the mailbox.
 	unstarted chan struct{}
+	fetcher   fetchsession.Client
 
 	actor *actors.Context
 	self  *actors.Ref
@@ -113,6 +115,7 @@ func (c *connection) Stop(error) {
 		}
 	}
 	c.gateway.memory.replies.Hold(&c.unread, 0)
+	c.gateway.fetchSessions.Leave(&c.fetcher)
 	c.gateway.door.Leave(c.host)
 }
 

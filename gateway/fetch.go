@@ -1,15 +1,15 @@
 package gateway
 
-// Fetch, versions 4 to 18. From version 13 topics are named by id.
+// Fetch, versions 4 to 18. From version 7 it may belong to a session, from 11 a follower
+// may serve it, and from 13 topics are named by id.
 //
 // Unlike Kafka:
-//   - Sessions are declined, with session id 0, so every fetch is a full one.
-//   - Every fetch is a consumer's, whatever its replica id, and only a leader serves it.
+//   - Every fetch is a consumer's, whatever its replica id.
+//   - A follower that is out of sync, or lacks the offset, sends its consumer back to the leader.
 //   - A long poll lasts a minute at most, and one over many partitions ends early if
 //     such polls hold too much memory.
 
 import (
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,6 +18,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/troupe/troupe/gateway/internal/admission"
+	"github.com/troupe/troupe/gateway/internal/fetchsession"
 	"github.com/troupe/troupe/partitions/batch"
 	"github.com/troupe/troupe/partitions/catalog"
 	"github.com/troupe/troupe/partitions/log"
@@ -26,8 +27,9 @@ import (
 )
 
 const (
-	firstFetchByID      = 13
-	firstFetchWithHints = 16
+	firstFetchFromFollower = 11
+	firstFetchByID         = 13
+	firstFetchWithHints    = 16
 	// maxFetchBytes keeps a reply's length within an int32, whatever fetch.max.bytes is.
 	maxFetchBytes = 1 << 30
 	// polledPartitionCost is about what a long poll holds for each topic and partition.
@@ -43,7 +45,7 @@ var (
 	fetchStorageError = substitute{kerr.KafkaStorageError, 6, kerr.NotLeaderForPartition}
 
 	// Java's consumer takes REQUEST_TIMED_OUT in a fetch for a fatal error.
-	errFetchUnanswered = refusal.New(kerr.NotLeaderForPartition, "the partition's leader did not answer in time")
+	errFetchUnanswered = refusal.New(kerr.NotLeaderForPartition, "the partition's replica did not answer in time")
 )
 
 // fetch is a Fetch request in flight. It asks all its partitions at once. If they
@@ -53,8 +55,16 @@ type fetch struct {
 	request    *request
 	bell       *bell
 	held       admission.Item
-	minBytes   int
-	maxBytes   int
+	turn       fetchsession.Turn
+	vicinity   vicinity
+	isolation  replica.Isolation
+	// minBytes is 0 for a fetch that does not wait.
+	minBytes, maxBytes int
+	// queued is set while it waits for the memory to begin, and overdue once it has been given that.
+	queued  task
+	overdue *time.Timer
+	// partitions is laid out once. Those of result are parts of it, until the reply is made.
+	partitions []fetchPartition
 	// waitUntil ends the long poll; by giveUpAt every replica should have answered.
 	waitUntil, giveUpAt time.Time
 
@@ -79,9 +89,9 @@ type bell struct{ fetch atomic.Pointer[fetch] }
 
 func (b *bell) over() bool { return b.fetch.Load() == nil }
 
-func (b *bell) ring(topic, partition int) {
+func (b *bell) ring(place int) {
 	if f := b.fetch.Load(); f != nil {
-		f.wake(&f.result.topics[topic].partitions[partition])
+		f.wake(&f.partitions[place])
 	}
 }
 
@@ -99,75 +109,95 @@ type fetchPartition struct {
 	leader *catalog.Partition
 }
 
+// notable reports an answer that the client must act on, though it has no records.
+func (p *fetchPartition) notable() bool {
+	return p.err != nil || p.fetched.Diverged != nil || p.fetched.Preferred != nil
+}
+
 func startFetch(c *connection, r *request, message *kmsg.FetchRequest) task {
-	now, wait := time.Now(), min(millis(message.MaxWaitMillis), maxPoll)
+	now, wait, isolation := time.Now(), min(millis(message.MaxWaitMillis), maxPoll), replica.Isolation(message.IsolationLevel)
 	f := &fetch{
-		connection: c, request: r, bell: new(bell),
+		connection: c, request: r, bell: new(bell), vicinity: c.vicinityOf(message.Rack), isolation: isolation,
 		maxBytes:  min(max(int(message.MaxBytes), 0), c.gateway.options.Settings.FetchMaxBytes, maxFetchBytes),
 		waitUntil: now.Add(wait),
-		giveUpAt:  now.Add(max(wait, replicaPatience)),
-		result:    fetchResponse{version: r.version, readCommitted: replica.Isolation(message.IsolationLevel) == replica.ReadCommitted},
+		result:    fetchResponse{version: r.version, readCommitted: isolation == replica.ReadCommitted},
 	}
-	f.minBytes = min(int(message.MinBytes), f.maxBytes)
+	if wait > 0 {
+		f.minBytes = min(int(message.MinBytes), f.maxBytes)
+	}
 	f.bell.fetch.Store(f)
 	f.held.Evict = f.evict
 
-	// Epoch 0 asks for a new session and -1 for none. Any other continues one.
-	if r.version >= 7 && message.SessionEpoch != 0 && message.SessionEpoch != -1 {
-		f.result.code, f.urgent = kerr.FetchSessionIDNotFound.Code, true
-		return f
+	var err error
+	if f.turn, err = c.gateway.fetchSessions.Begin(sessionRequest(message), &c.fetcher, now); err != nil {
+		f.refuse(err)
+	} else {
+		f.beginOnceAffordable()
 	}
-	known, entries := f.plan(message)
-	f.awaited, f.unheard, f.urgent = len(known), len(known), len(known) == 0
-	c.traceFetch(r, f.result.topics)
-	c.gateway.memory.polls.Hold(&f.held, entries*polledPartitionCost)
-	f.ask(known)
 	return f
 }
 
-// plan lays out the result, and returns the partitions that exist. As in Kafka
-// the others do not cut the wait short, or their client would spin; and one that is
-// named twice is read once.
-func (f *fetch) plan(message *kmsg.FetchRequest) (known []*fetchPartition, entries int) {
-	view, bell := f.connection.gateway.options.Catalog.Current(), f.bell
-	over, seen := bell.over, map[catalog.PartitionID]bool{}
-	f.result.topics = make([]fetchTopic, len(message.Topics))
-	for i, wanted := range message.Topics {
-		ref := topicByName(view, wanted.Topic)
-		if message.Version >= firstFetchByID {
-			ref = topicByID(view, wanted.TopicID)
-		}
-		wanted.Partitions = slices.DeleteFunc(wanted.Partitions, func(asked kmsg.FetchRequestTopicPartition) bool {
-			id, err := ref.partition(asked.Partition)
-			again := err == nil && seen[id]
-			seen[id] = true
-			return again
-		})
-		entries += 1 + len(wanted.Partitions)
-		partitions := make([]fetchPartition, len(wanted.Partitions))
-		f.result.topics[i] = fetchTopic{name: ref.name, id: wanted.TopicID, partitions: partitions}
-		for j, asked := range wanted.Partitions {
-			p := &partitions[j]
-			p.index = asked.Partition
-			p.query = replica.Fetch{
-				CurrentLeaderEpoch: batch.LeaderEpoch(asked.CurrentLeaderEpoch),
-				LastFetchedEpoch:   batch.LeaderEpoch(asked.LastFetchedEpoch),
-				Isolation:          replica.Isolation(message.IsolationLevel),
-				Offset:             batch.Offset(asked.FetchOffset),
-				MaxBytes:           min(max(int(asked.PartitionMaxBytes), 0), f.maxBytes),
-			}
-			if p.query.Partition, p.err = ref.partition(asked.Partition); p.err != nil {
-				continue
-			}
-			p.err = errFetchUnanswered
-			p.query.Reply = func(fetched replica.Fetched, err error) { f.hear(p, fetched, err) }
-			if message.MaxWaitMillis > 0 && f.minBytes > 0 {
-				p.query.Watch = replica.Watch{Owner: replica.WatchOwner(f.connection.id), Over: over, Wake: func() { bell.ring(i, j) }}
-			}
-			known = append(known, p)
-		}
+// refuse ends a fetch that has asked no partition, for an error of its session.
+func (f *fetch) refuse(err error) { f.result.code, f.urgent = codeOf(err), true }
+
+func (f *fetch) begin() {
+	wanted, err := f.turn.Partitions()
+	if err != nil {
+		f.refuse(err)
+		return
 	}
-	return known, entries
+	if f.giveUpAt = time.Now().Add(replicaPatience); f.giveUpAt.Before(f.waitUntil) {
+		f.giveUpAt = f.waitUntil
+	}
+	known, cost := f.plan(wanted)
+	f.awaited, f.unheard, f.urgent = len(known), len(known), len(known) == 0
+	f.connection.traceFetch(f.request, f.result.topics)
+	f.connection.gateway.memory.polls.Hold(&f.held, cost)
+	f.ask(known)
+}
+
+// plan lays out the result, and returns the partitions that exist. As in Kafka
+// the others do not cut the wait short, or their client would spin.
+func (f *fetch) plan(wanted []fetchsession.Partition) (known []*fetchPartition, cost int) {
+	view := f.connection.gateway.options.Catalog.Current()
+	f.partitions = make([]fetchPartition, len(wanted))
+	for first, end := 0, 0; first < len(wanted); first = end {
+		topic := wanted[first].Topic
+		var ref topicRef
+		if f.request.version >= firstFetchByID {
+			ref = topicByID(view, topic.Value().ID)
+		} else {
+			ref = topicByName(view, topic.Value().Name)
+		}
+		for ; end < len(wanted) && wanted[end].Topic == topic; end++ {
+			if p := f.prepare(end, ref, &wanted[end]); p != nil {
+				known = append(known, p)
+			}
+		}
+		f.result.topics = append(f.result.topics, fetchTopic{name: ref.name, id: topic.Value().ID, partitions: f.partitions[first:end]})
+		cost += len(ref.name) + (1+end-first)*polledPartitionCost
+	}
+	return known, cost
+}
+
+// prepare fills in one of the partitions, and returns it if it exists.
+func (f *fetch) prepare(place int, topic topicRef, wanted *fetchsession.Partition) *fetchPartition {
+	p, bell := &f.partitions[place], f.bell
+	p.index = wanted.Index
+	p.query = replica.Fetch{
+		CurrentLeaderEpoch: wanted.CurrentLeaderEpoch, LastFetchedEpoch: wanted.LastFetchedEpoch,
+		Isolation: f.isolation, Offset: wanted.Offset, MaxBytes: min(max(int(wanted.MaxBytes), 0), f.maxBytes),
+		AnyReplica: f.request.version >= firstFetchFromFollower, Nearby: f.vicinity.others,
+	}
+	if p.query.Partition, p.err = topic.partition(wanted.Index); p.err != nil {
+		return nil
+	}
+	p.err = errFetchUnanswered
+	p.query.Reply = func(fetched replica.Fetched, err error) { f.hear(p, fetched, err) }
+	if f.minBytes > 0 {
+		p.query.Watch = replica.Watch{Owner: replica.WatchOwner(f.connection.id), Over: bell.over, Wake: func() { bell.ring(place) }}
+	}
+	return p
 }
 
 // ask must not be called with the lock held, since an answer may come at once.
@@ -191,7 +221,7 @@ func (f *fetch) hear(p *fetchPartition, fetched replica.Fetched, err error) {
 	}
 	f.bytes += fetched.Records.Size() - p.fetched.Records.Size()
 	p.heard, p.fetched, p.err = true, fetched, err
-	f.urgent = f.urgent || err != nil || fetched.More || fetched.Diverged != nil
+	f.urgent = f.urgent || fetched.More || p.notable()
 	if f.awaited--; f.awaited == 0 {
 		f.connection.nudge()
 	}
@@ -221,9 +251,18 @@ func (f *fetch) evict() {
 func (f *fetch) end() {
 	f.bell.fetch.Store(nil)
 	f.connection.gateway.memory.polls.Hold(&f.held, 0)
+	if f.overdue != nil {
+		f.overdue.Stop()
+	}
 }
 
 func (f *fetch) advance(now time.Time) (bool, time.Time) {
+	if f.queued != nil {
+		if begun, _ := f.queued.advance(now); !begun {
+			return false, time.Time{}
+		}
+		f.queued = nil
+	}
 	again, done, deadline := f.decide(now)
 	if f.ask(again); done {
 		f.end()
@@ -245,43 +284,50 @@ func (f *fetch) decide(now time.Time) (again []*fetchPartition, done bool, deadl
 		f.connection.window.Rest(now.Add(min(f.waitUntil.Sub(now), maxRest)))
 		f.sealed = true
 	case f.awaited == 0:
-		f.request.work.Release() // The shelf accounts for the wait.
+		// The shelf accounts for the wait.
+		f.request.work.Release()
+		f.request.answer.Release()
 		again, f.woken, f.awaited = f.woken, nil, len(f.woken)
 	}
 	return again, f.sealed, f.waitUntil
 }
 
 func (f *fetch) reply(c *connection, r *request) error {
-	hints := leaderHints{view: c.gateway.options.Catalog.Current(), listener: c.listenerName()}
-	allowance := fetchAllowance{remaining: f.maxBytes}
-	for _, topic := range f.result.topics {
-		for i := range topic.partitions {
-			p := &topic.partitions[i]
-			if p.err == nil {
-				if p.fetched.Records = allowance.take(p.fetched.Records, p.query.MaxBytes); p.fetched.Records.Size() == 0 {
-					p.fetched.Aborted = nil
-				} else {
-					c.gateway.topicCounters.of(hints.view, p.query.Partition.Topic).fetchedBytes.Add(uint64(p.fetched.Records.Size()))
-				}
-				continue
-			}
-			p.fetched = replica.Fetched{HighWatermark: batch.NoOffset, LastStableOffset: batch.NoOffset, LogStartOffset: batch.NoOffset}
-			p.code = fetchStorageError.apply(codeOf(p.err), r.version)
-			misdirected := p.code == kerr.NotLeaderForPartition.Code || p.code == kerr.FencedLeaderEpoch.Code
-			if misdirected && r.version >= firstFetchWithHints {
-				p.leader = hints.find(p.query.Partition)
-			}
+	hints, allowance := c.leaderHints(), fetchAllowance{remaining: f.maxBytes}
+	for i := range f.partitions {
+		p := &f.partitions[i]
+		if p.err != nil {
+			f.explain(p, &hints)
+		} else if p.fetched.Records = allowance.take(p.fetched.Records, p.query.MaxBytes); p.fetched.Records.Size() == 0 {
+			p.fetched.Aborted = nil
+		} else {
+			c.gateway.topicCounters.of(hints.view, p.query.Partition.Topic).fetchedBytes.Add(uint64(p.fetched.Records.Size()))
 		}
 	}
 	f.result.leaders = hints.brokers
 	c.traceFetched(r, f.result.topics)
+	if f.result.code == 0 {
+		f.finishSession(time.Now())
+	}
 	start := c.ready.begin(r)
 	f.result.appendTo(&c.ready)
 	c.ready.end(start)
 	return nil
 }
 
-// fetchAllowance shares a reply's bytes among its partitions, in request order.
+// explain gives a partition that has failed its code, and says where else to ask.
+func (f *fetch) explain(p *fetchPartition, hints *leaderHints) {
+	p.code = fetchStorageError.apply(codeOf(p.err), f.request.version)
+	p.fetched = replica.Fetched{
+		HighWatermark: batch.NoOffset, LastStableOffset: batch.NoOffset, LogStartOffset: batch.NoOffset, Preferred: f.wayBack(hints.view, p),
+	}
+	misdirected := p.code == kerr.NotLeaderForPartition.Code || p.code == kerr.FencedLeaderEpoch.Code
+	if misdirected && f.request.version >= firstFetchWithHints {
+		p.leader = hints.find(p.query.Partition, p.code)
+	}
+}
+
+// fetchAllowance shares a reply's bytes among its partitions, in their order.
 type fetchAllowance struct {
 	remaining int
 	started   bool

@@ -3,6 +3,7 @@ package gateway
 import (
 	"github.com/twmb/franz-go/pkg/kbin"
 
+	"github.com/troupe/troupe/gateway/internal/fetchsession"
 	"github.com/troupe/troupe/partitions/catalog"
 )
 
@@ -13,6 +14,7 @@ const firstFlexibleFetch = 12
 type fetchResponse struct {
 	version       int16
 	code          int16
+	session       fetchsession.ID
 	readCommitted bool
 	topics        []fetchTopic
 	// leaders are the brokers that partitions hint at.
@@ -31,7 +33,7 @@ func (f *fetchResponse) appendTo(out *output) {
 	out.bytes = kbin.AppendInt32(out.bytes, 0) // throttle time
 	if f.version >= 7 {
 		out.bytes = kbin.AppendInt16(out.bytes, f.code)
-		out.bytes = kbin.AppendInt32(out.bytes, 0) // session id
+		out.bytes = kbin.AppendInt32(out.bytes, int32(f.session))
 	}
 	out.bytes = f.appendLength(out.bytes, len(f.topics))
 	for _, topic := range f.topics {
@@ -72,8 +74,12 @@ func (f *fetchResponse) appendPartitionHead(b []byte, p *fetchPartition) []byte 
 	for _, aborted := range p.fetched.Aborted {
 		b = f.appendTags(kbin.AppendInt64(kbin.AppendInt64(b, int64(aborted.Producer)), int64(aborted.First)))
 	}
-	if f.version >= 11 {
-		b = kbin.AppendInt32(b, int32(catalog.NoBroker)) // preferred read replica
+	if f.version >= firstFetchFromFollower {
+		preferred := catalog.NoBroker
+		if p.fetched.Preferred != nil {
+			preferred = *p.fetched.Preferred
+		}
+		b = kbin.AppendInt32(b, int32(preferred))
 	}
 	// Never null, which librdkafka cannot parse.
 	return f.appendLength(b, p.fetched.Records.Size())

@@ -51,10 +51,10 @@ func TestFetchReplyIsEncodedAsKmsgWouldAtEveryVersion(t *testing.T) {
 	for version := row.oldest; version <= row.newest; version++ {
 		for _, committed := range []bool{false, true} {
 			t.Run(fmt.Sprintf("v%d committed=%v", version, committed), func(t *testing.T) {
-				ours := fetchResponse{version: version, code: 70, readCommitted: committed, topics: []fetchTopic{
+				ours := fetchResponse{version: version, code: 70, session: 12345, readCommitted: committed, topics: []fetchTopic{
 					{name: "orders", id: catalog.TopicID{1}}, {name: "empty", id: catalog.TopicID{2}},
 				}}
-				theirs := kmsg.FetchResponse{Version: version, ErrorCode: 70, Topics: []kmsg.FetchResponseTopic{
+				theirs := kmsg.FetchResponse{Version: version, ErrorCode: 70, SessionID: 12345, Topics: []kmsg.FetchResponseTopic{
 					{Topic: "orders", TopicID: [16]byte{1}}, {Topic: "empty", TopicID: [16]byte{2}},
 				}}
 				add := func(records log.Region, stored []byte) (*fetchPartition, *kmsg.FetchResponseTopicPartition) {
@@ -86,6 +86,7 @@ func TestFetchReplyIsEncodedAsKmsgWouldAtEveryVersion(t *testing.T) {
 				our.fetched.Diverged = &replica.EpochEnd{Epoch: 3, End: 40}
 				their.DivergingEpoch.Epoch, their.DivergingEpoch.EndOffset = 3, 40
 				our, their = add(log.Region{}, []byte{})
+				our.fetched.Preferred, their.PreferredReadReplica = new(catalog.BrokerID(0)), 0
 				our.code, their.ErrorCode = kerr.NotLeaderForPartition.Code, kerr.NotLeaderForPartition.Code
 				if version >= firstFetchWithHints {
 					our.leader = &catalog.Partition{Leader: 2, LeaderEpoch: 9}

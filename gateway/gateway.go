@@ -29,6 +29,7 @@ import (
 	"github.com/troupe/troupe/coordinator/producer"
 	"github.com/troupe/troupe/coordinator/transaction"
 	"github.com/troupe/troupe/gateway/internal/admission"
+	"github.com/troupe/troupe/gateway/internal/fetchsession"
 	"github.com/troupe/troupe/partitions/catalog"
 	"github.com/troupe/troupe/partitions/config"
 	"github.com/troupe/troupe/partitions/replica"
@@ -58,6 +59,7 @@ type Gateway struct {
 	apis          []api
 	door          *admission.Door
 	memory        *memory
+	fetchSessions *fetchsession.Cache
 	stuck         stuckPartitions
 	topicSettings topicSettings
 	topicCounters topicCounters
@@ -81,6 +83,9 @@ func Start(options Options) *Gateway {
 		options: options, apis: apis, accepting: ctx, stopAccepting: cancel,
 		door:   admission.NewDoor(options.Settings.MaxConnections, options.Settings.MaxConnectionsPerIP, openFileLimit()),
 		memory: newMemory(options.Settings.QueuedMaxRequestBytes),
+		fetchSessions: fetchsession.NewCache(fetchsession.Limits{
+			Slots: options.Settings.FetchSessionSlots, Bytes: allSessionBytes, SessionBytes: sessionBytes,
+		}),
 	}
 	g.actor = options.System.Spawn(actors.Spec{Name: "gateway", New: func() actors.Actor { return &parent{gateway: g} }})
 	for _, listener := range options.Listeners {

@@ -15,6 +15,8 @@ type memory struct {
 	familiarFrames, unfamiliarFrames, unwieldyFrames *admission.Budget
 	// decoded is for requests that are many times their size once decoded.
 	decoded *admission.Budget
+	// recalled is for fetches that take many partitions from their sessions.
+	recalled *admission.Budget
 	// descriptions is for replies that are being built from the catalog.
 	descriptions *admission.Budget
 	// inquiries counts the requests that have other actors list what they hold.
@@ -28,6 +30,9 @@ type memory struct {
 const (
 	replyBytes = 64 << 20
 	pollBytes  = 64 << 20
+	// allSessionBytes bounds the fetch sessions together, and sessionBytes each of them.
+	allSessionBytes = 64 << 20
+	sessionBytes    = 8 << 20
 	// freeWork is the cost up to which a request that runs alone needs no budget.
 	// So clients can connect, beat and consume whoever has filled the broker.
 	freeWork = 256 << 10
@@ -39,6 +44,7 @@ func newMemory(queuedMaxRequestBytes int64) *memory {
 		unfamiliarFrames: admission.NewBudget(64 << 20),
 		unwieldyFrames:   admission.NewBudget(64 << 20),
 		decoded:          admission.NewBudget(64 << 20),
+		recalled:         admission.NewBudget(64 << 20),
 		descriptions:     admission.NewBudget(16 << 20),
 		inquiries:        admission.NewBudget(8),
 		overdue:          admission.NewBudget(max(queuedMaxRequestBytes, 128<<20)),

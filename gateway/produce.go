@@ -202,14 +202,14 @@ func (p *production) firstFailure() error {
 }
 
 func (p *production) hintAtLeaders(c *connection) {
-	hints := leaderHints{view: c.gateway.options.Catalog.Current(), listener: c.listenerName()}
+	hints := c.leaderHints()
 	for i, topic := range p.result.Topics {
 		for j := range topic.Partitions {
 			result := &topic.Partitions[j]
 			if result.ErrorCode != kerr.NotLeaderForPartition.Code {
 				continue
 			}
-			if partition := hints.find(catalog.PartitionID{Topic: p.topics[i].topic.ID, Index: result.Partition}); partition != nil {
+			if partition := hints.find(catalog.PartitionID{Topic: p.topics[i].topic.ID, Index: result.Partition}, result.ErrorCode); partition != nil {
 				result.CurrentLeader.LeaderID, result.CurrentLeader.LeaderEpoch = int32(partition.Leader), int32(partition.LeaderEpoch)
 			}
 		}

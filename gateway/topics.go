@@ -3,6 +3,7 @@ package gateway
 import (
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -63,20 +64,31 @@ func (t topicRef) partition(index int32) (catalog.PartitionID, error) {
 
 // leaderHints tells a client that came to the wrong broker where to go, which
 // saves it a Metadata request (KIP-951).
+//
+// A wrong hint is worse than none: franz-go's producer takes one that brings no news for a sign
+// that its metadata is right, and does not refresh it. So a broker that is out of touch gives
+// none, and one that says it does not lead never names itself.
 type leaderHints struct {
-	view     *catalog.Catalog
-	listener string
+	view       *catalog.Catalog
+	connection *connection
 	// brokers are the leaders named so far.
 	brokers []node
 }
 
-// find returns a partition, or nil if it has no leader to name.
-func (h *leaderHints) find(id catalog.PartitionID) *catalog.Partition {
-	partition := h.view.Partition(id)
-	if partition == nil || !reachable(h.view, h.listener, partition.Leader) {
+func (c *connection) leaderHints() leaderHints {
+	return leaderHints{view: c.gateway.options.Catalog.Current(), connection: c}
+}
+
+// find returns a partition that was refused with this code, or nil if it has no leader to name.
+func (h *leaderHints) find(id catalog.PartitionID, code int16) *catalog.Partition {
+	options, listener, partition := &h.connection.gateway.options, h.connection.listenerName(), h.view.Partition(id)
+	switch {
+	case partition == nil, !reachable(h.view, listener, partition.Leader),
+		partition.Leader == options.Broker && code == kerr.NotLeaderForPartition.Code,
+		time.Since(options.Controller.LastHeard()) > options.Settings.SessionTimeout:
 		return nil
 	}
-	if leader, _ := nodeOn(h.listener, h.view.Broker(partition.Leader)); !slices.Contains(h.brokers, leader) {
+	if leader, _ := nodeOn(listener, h.view.Broker(partition.Leader)); !slices.Contains(h.brokers, leader) {
 		h.brokers = append(h.brokers, leader)
 	}
 	return partition

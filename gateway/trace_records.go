@@ -137,7 +137,7 @@ func (c *connection) traceFetched(r *request, topics []fetchTopic) {
 	var idle idlePartitions
 	for _, topic := range topics {
 		for i := range topic.partitions {
-			if p := &topic.partitions[i]; p.code == 0 && p.fetched.Records.Size() == 0 && p.fetched.Diverged == nil {
+			if p := &topic.partitions[i]; !p.notable() && p.fetched.Records.Size() == 0 {
 				idle.add(topic.name, p)
 			} else if c.traces(topic.name) {
 				c.traceOut(r, bus.Summary{About: catalog.About(topic.name, p.index), Detail: describeFetched(p)})
@@ -152,6 +152,9 @@ func (c *connection) traceFetched(r *request, topics []fetchTopic) {
 func describeFetched(p *fetchPartition) string {
 	if diverged := p.fetched.Diverged; diverged != nil {
 		return fmt.Sprintf("diverged: epoch %d ends at offset %d", diverged.Epoch, diverged.End)
+	}
+	if preferred := p.fetched.Preferred; preferred != nil && p.code == 0 {
+		return fmt.Sprintf("offset=%d: read from %v, in the same rack", p.query.Offset, *preferred)
 	}
 	return errorOr(p.code, "offset=%d bytes=%d high-watermark=%d", p.query.Offset, p.fetched.Records.Size(), p.fetched.HighWatermark)
 }

@@ -160,26 +160,6 @@ func TestSlowRequestHoldsBackThoseBehindIt(t *testing.T) {
 	receive[*kmsg.ApiVersionsResponse](c)
 }
 
-func TestFetchSessionsAreDeclined(t *testing.T) {
-	c, tp := trio.newTopic(t, 1)
-	request := tp.fetchRequest(0)
-	request.SessionEpoch = 0
-	require.Len(t, c.fetch(request), 1)
-	request.SessionID, request.SessionEpoch = 5, 1
-	requireCode(t, kerr.FetchSessionIDNotFound, ask[*kmsg.FetchResponse](c, polling(1, request)).ErrorCode)
-}
-
-func TestFollowerSendsAConsumerToTheLeader(t *testing.T) {
-	_, tp := trio.newTopic(t, 1)
-	follower := trio.dial(t, 3).await(tp)
-	response := ask[*kmsg.FetchResponse](follower, at(16, polling(1, tp.fetchRequest(0))))
-	result := response.Topics[0].Partitions[0]
-	requireCode(t, kerr.NotLeaderForPartition, result.ErrorCode)
-	require.EqualValues(t, 1, result.CurrentLeader.LeaderID)
-	require.Equal(t, trio.Addrs()[0], address(response.Brokers[0].Host, response.Brokers[0].Port))
-	require.EqualValues(t, -1, follower.fetch(at(15, tp.fetchRequest(0)))[0].CurrentLeader.LeaderID)
-}
-
 func TestFetchChecksTheClientsEpochs(t *testing.T) {
 	c, tp := trio.newTopic(t, 1)
 	c.store(tp, values("a", "b"))
