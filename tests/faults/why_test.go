@@ -180,8 +180,10 @@ func TestWhyTellsOfALeaderThatWaitsForTheController(t *testing.T) {
 	r.crash(leader, "replica t/0")
 	r.explained(firstPartition, "t", "t/0 serves nobody: "+leader.String()+" waits for the controller to give it a new leader epoch, because its leader restarted.")
 
-	r.stop(follower)
-	r.start(follower)
+	r.explained(after(func() {
+		r.stop(follower)
+		r.start(follower)
+	}, firstPartition), "u", "is out of sync: it has only just started.")
 	r.explained(firstPartition, "u", "is out of sync: it has every record, and waits for the controller to let it into the ISR.")
 	r.heal(leader)
 	r.explained(firstPartition, "t", "All is well.", "HISTORY", leader.String()+" began a new leader epoch, because its leader restarted.")
@@ -237,6 +239,16 @@ func TestWhyTellsOfAReplicaThatStopsBeingEligible(t *testing.T) {
 	r.awaitISR("t", controller)
 	r.alter("t", "min.insync.replicas", "1")
 	r.explained(firstPartition, "t", "t/0 takes writes", "HISTORY", gone.String()+" stopped being eligible to lead, because")
+}
+
+func TestWhyTellsOfAFencingThatNoBrokerRemembers(t *testing.T) {
+	r := startRig(t, 3)
+	r.create("t", all)
+	r.kill(3)
+	r.awaitISR("t", 1, 2)
+	r.kill(1, 2)
+	r.start(1, 2)
+	r.explained(firstPartition, "t", "Broker 3 is out of sync: it is fenced, and does not answer", "GAPS", "History from broker 1 goes back only to")
 }
 
 func TestWhyTellsOfABrokerThatIsFencedThoughItsLinksWork(t *testing.T) {

@@ -1,6 +1,7 @@
 package faults_test
 
 import (
+	"errors"
 	"os"
 	"strings"
 	"testing"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/troupe/troupe/coordinator/transaction"
@@ -90,6 +92,34 @@ func TestWhyTellsOfATransactionCoordinatorThatCannotStoreOrIsGone(t *testing.T) 
 	r.kill(1)
 	r.explained(why.Transaction, open.name, `transaction "version-2"`, "broker 1", "does not answer")
 	r.explained(why.Group, open.name, "A transaction of producer … holds offsets of this group.")
+}
+
+func TestWhyTellsOfMarkersOnTheirWayAndOfATimeoutThatCannotBeStored(t *testing.T) {
+	r, both := startTransactors(t, []id{1, 2}, []id{3}, []id{3})
+	x, probe := both[1], both[0]
+	require.True(t, r.explained(after(func() {
+		r.heal(1)
+		x.claim()
+		x.write("a")
+		r.drop(1, "markers", 3)
+		x.must(x.ending(toAbort))
+	}, why.Transaction), x.name, `Transaction "version-2" is being aborted, and its markers are on their way.`).Healthy)
+	r.heal(1)
+
+	// The coordinator must stall before the timeout, which is doubled until it does.
+	for x.timeout = 500 * time.Millisecond; ; x.timeout *= 2 {
+		x.claim()
+		began := time.Now()
+		_ = x.persist(x.writing(x.name, "b")) // It may time out before the record is stored.
+		r.stop(2)
+		r.eventually("the coordinator stalls", func() bool { return errors.Is(probe.ending(toAbort)(probe.lines[0]), kerr.CoordinatorNotAvailable) })
+		if time.Since(began) < x.timeout {
+			break
+		}
+		r.start(2)
+	}
+	require.False(t, r.explained(why.Transaction, x.name, "can store nothing for it",
+		"has been open for …, past its transaction.timeout.ms (…). Its coordinator, broker 1, aborts it as soon as it can store that.").Healthy)
 }
 
 func TestWhyTellsOfAMarkerThatAShortISRRefusesAndOfAHangingTransaction(t *testing.T) {
