@@ -110,7 +110,7 @@ func TestEveryFlagHasAVariableAnEntryInTheReferenceAndOneShape(t *testing.T) {
 	for command := range everyCommand(newApp().Commands) {
 		for _, flag := range command.Flags {
 			name, described := flag.Names()[0], flag.(cli.DocGenerationFlag)
-			if name == "execute" {
+			if name == "execute" || name == "partitions" && command.Name == "alter" {
 				require.Empty(t, described.GetEnvVars())
 			} else {
 				require.Regexp(t, "^TROUPE_[A-Z_]+$", strings.Join(described.GetEnvVars(), " "))

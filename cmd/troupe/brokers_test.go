@@ -180,3 +180,16 @@ func TestStatusDoubtsAViewThatNoQuorumKeeps(t *testing.T) {
 		require.Regexp(t, c.doubts, strings.Join(append(status.headline, status.doubts...), "\n"))
 	}
 }
+
+func TestDevServesFurtherListeners(t *testing.T) {
+	dev := start(t, devOnFreePorts+" --temp --json --brokers 2 --listen inner://127.0.0.1:0 --advertise INNER://localhost:0")
+	addresses := decode[devAddresses](t, dev.stdout.await(t, `(\{.*\})\n`))
+	require.Regexp(t, `^localhost:\d+,localhost:\d+$`, addresses.Listeners["INNER"])
+	status := output(t, "cluster status --json -b "+addresses.Listeners["INNER"])
+	require.Contains(t, status, strings.Split(addresses.Listeners["INNER"], ",")[1])
+	dev.stopsCleanly(t)
+
+	start(t, devOnFreePorts+" --temp --listen 127.0.0.1:0").fails(t, exitUsage, "--port sets the listener PLAINTEXT")
+	start(t, devOnFreePorts+" --temp --advertise A://localhost:1").fails(t, exitUsage, "add it with --listen")
+	start(t, devOnFreePorts+" --temp --listen A://localhost").fails(t, exitFailure, "needs one HOST:PORT")
+}

@@ -85,3 +85,13 @@ func TestAConfigWithNoEffectIsKeptWithAWarning(t *testing.T) {
 	require.Equal(t, map[string]string{"cleanup.policy": "compact,delete", "segment.jitter.ms": "60000"},
 		decode[topicDescription](t, output(t, "topic describe --json", topic)).Configs)
 }
+
+func TestAlterAddsPartitionsOnlyWhenTheFlagIsTyped(t *testing.T) {
+	topic := newTopic(t, "--partitions 1")
+	output(t, "topic alter --partitions 3", topic)
+	feed(t, "a\n", "produce --partition 2", topic).succeeds(t)
+	start(t, "topic alter --partitions 2", topic).fails(t, exitFailure, "no increase")
+	start(t, "topic alter --partitions 4 --config segment.ms=60000", topic).fails(t, exitUsage, "in turn")
+	t.Setenv("TROUPE_PARTITIONS", "9")
+	start(t, "topic alter", topic).fails(t, exitUsage, "nothing to alter")
+}

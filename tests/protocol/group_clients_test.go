@@ -236,3 +236,13 @@ func TestConsumerWithNoValidOffsetGoesByAutoOffsetReset(t *testing.T) {
 		})
 	}
 }
+
+func TestConsumerIsGivenAPartitionThatIsAdded(t *testing.T) {
+	eachStyle(t, func(t *testing.T, s style) {
+		g := brisk.newGroup(t)
+		r := g.newReader(s, kgo.MetadataMaxAge(100*time.Millisecond))
+		g.awaitShares(s, r)
+		requireCode(t, nil, brisk.dial(t, 1).grow(growRequest(g.topic.name, 3)))
+		eventually(t, "the new partition", func() bool { return len(r.partitions()) == 3 })
+	})
+}
