@@ -53,7 +53,7 @@ func run(m *testing.M) error {
 		return err
 	}
 	withClient = sync.OnceValues(func() (cluster.Kafka, error) {
-		return kafka.Compile(ctx, dir, filepath.Join("testdata", "Client.java"), filepath.Join("testdata", "WordCount.java"))
+		return kafka.Compile(ctx, dir, "testdata/Client.java", "testdata/WordCount.java", "testdata/Counting.java")
 	})
 	switch *systemName {
 	case "troupe":

@@ -61,6 +61,16 @@ func (k Kafka) Compile(ctx context.Context, dir string, sources ...string) (Kafk
 	return k, nil
 }
 
+// Provide lets Java's ServiceLoader find a class that Compile has made.
+func (k Kafka) Provide(service, class string) error {
+	paths := filepath.SplitList(k.classpath)
+	dir := filepath.Join(paths[len(paths)-1], "META-INF", "services")
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(dir, service), []byte(class), 0o600)
+}
+
 // Java returns a command that runs a class beside Kafka's jars, on a JVM tuned
 // to start quickly.
 func (k Kafka) Java(ctx context.Context, main string, args ...string) *exec.Cmd {

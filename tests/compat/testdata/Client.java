@@ -47,13 +47,10 @@ public class Client {
     record Reply(long id, String error, Object result) {}
 
     /** Thrown in place of a tool's exit. */
-    static class Exited extends Error {
-        final int status;
+    static class Exited extends Error {}
 
-        Exited(int status) {
-            this.status = status;
-        }
-    }
+    /** The status of the running tool's first exit. Some catch Exited, and then exit again with 1. */
+    static Integer exitStatus;
 
     static final ObjectMapper JSON = new ObjectMapper();
     static final PrintStream REPLIES = System.out;
@@ -68,7 +65,8 @@ public class Client {
         System.setProperty("org.slf4j.simpleLogger.cacheOutputStream", "true");
         LoggerFactory.getLogger(Client.class);
         Exit.setExitProcedure((status, message) -> {
-            throw new Exited(status);
+            exitStatus = exitStatus == null ? status : exitStatus;
+            throw new Exited();
         });
 
         var input = new BufferedReader(new InputStreamReader(System.in));
@@ -172,17 +170,18 @@ public class Client {
         var stdout = new ByteArrayOutputStream();
         var stderr = new ByteArrayOutputStream();
         var log = System.err;
+        exitStatus = null;
         System.setOut(new PrintStream(stdout));
         System.setErr(new PrintStream(stderr));
         try {
             Object args = command.subList(1, command.size()).toArray(String[]::new);
             Class.forName(command.get(0)).getMethod("main", String[].class).invoke(null, args);
         } catch (InvocationTargetException e) {
-            if (!(e.getCause() instanceof Exited exited)) {
+            if (!(e.getCause() instanceof Exited)) {
                 throw e;
             }
-            if (exited.status != 0) {
-                throw new IllegalStateException("exit status " + exited.status + ": " + stderr);
+            if (exitStatus != 0) {
+                throw new IllegalStateException("exit status " + exitStatus + ": " + stderr);
             }
         } finally {
             System.setOut(REPLIES);
