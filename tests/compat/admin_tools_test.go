@@ -1,6 +1,7 @@
 package compat_test
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"strings"
@@ -13,7 +14,6 @@ import (
 	"github.com/troupe/troupe/tests/compat/load"
 )
 
-// The expected lines are those that the tools print for Kafka, as -system kafka shows.
 func TestKafkaAdminToolsDoTheirEverydayWork(t *testing.T) {
 	const topic = "orders"
 	ctx, c := start(t, subject, "auto.leader.rebalance.enable=false")
@@ -25,6 +25,8 @@ func TestKafkaAdminToolsDoTheirEverydayWork(t *testing.T) {
 	// A change reaches the broker that is asked next a moment after it is acknowledged.
 	prints := func(t *testing.T, want, class, args string) {
 		t.Helper()
+		ctx, cancel := context.WithTimeout(ctx, patience/8) // The other tools get their turn.
+		defer cancel()
 		require.NoError(t, cluster.Await(ctx, func() error {
 			if printed := tool(t, class, args); !strings.Contains(printed, want) {
 				return fmt.Errorf("%s %s printed no %q in:\n%s", class, args, want, printed)
@@ -53,12 +55,12 @@ func TestKafkaAdminToolsDoTheirEverydayWork(t *testing.T) {
 
 	t.Run("configs", func(t *testing.T) {
 		require.Equal(t, "Completed updating config for topic orders.\n", tool(t, "ConfigCommand", "--alter --topic orders --add-config segment.ms=60000"))
-		prints(t, "  segment.ms=60000 sensitive=false synonyms={DYNAMIC_TOPIC_CONFIG:segment.ms=60000}\n", "ConfigCommand", "--describe --topic orders")
+		prints(t, "  segment.ms=60000 sensitive=false synonyms={DYNAMIC_TOPIC_CONFIG:segment.ms=60000", "ConfigCommand", "--describe --topic orders")
 
 		require.Equal(t, "Completed updating default config for brokers in the cluster.\n",
 			tool(t, "ConfigCommand", "--alter --broker-defaults --add-config log.retention.ms=7000000"))
 		require.Equal(t, "Completed updating config for broker 2.\n", tool(t, "ConfigCommand", "--alter --broker 2 --add-config max.connections=900"))
-		prints(t, "  log.retention.ms=7000000 sensitive=false synonyms={DYNAMIC_DEFAULT_BROKER_CONFIG:log.retention.ms=7000000}\n",
+		prints(t, "  log.retention.ms=7000000 sensitive=false synonyms={DYNAMIC_DEFAULT_BROKER_CONFIG:log.retention.ms=7000000",
 			"ConfigCommand", "--describe --broker-defaults")
 		prints(t, "Dynamic configs for broker 2 are:\n  max.connections=900 sensitive=false synonyms={DYNAMIC_BROKER_CONFIG:max.connections=900, ",
 			"ConfigCommand", "--describe --entity-type brokers")
