@@ -66,7 +66,7 @@ func (t topicRef) partition(index int32) (catalog.PartitionID, error) {
 // saves it a Metadata request (KIP-951).
 //
 // A wrong hint is worse than none: franz-go's producer takes one that brings no news for a sign
-// that its metadata is right, and does not refresh it. So a broker that is out of touch gives
+// that its metadata is right, and puts off a refresh. So a broker that is out of touch gives
 // none, and one that says it does not lead never names itself.
 type leaderHints struct {
 	view       *catalog.Catalog
