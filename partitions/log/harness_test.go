@@ -38,6 +38,7 @@ type harness struct {
 	settings *config.Topic
 	boots    int
 	lastCopy bool
+	intact   bool
 	now      time.Time
 	epoch    batch.LeaderEpoch
 }
@@ -73,7 +74,7 @@ func onBoth(t *testing.T, test func(t *testing.T, h *harness)) {
 }
 
 func (h *harness) tryOpen() (*Log, error) {
-	return Open(Options{Files: h.cache, Dir: h.dir, Settings: h.settings, BootID: fmt.Sprint("boot ", h.boots), LastCopy: h.lastCopy}, h.now)
+	return Open(Options{Files: h.cache, Dir: h.dir, Settings: h.settings, BootID: fmt.Sprint("boot ", h.boots), LastCopy: h.lastCopy, Intact: h.intact}, h.now)
 }
 
 func (h *harness) open() {

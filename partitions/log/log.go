@@ -78,6 +78,7 @@ type Log struct {
 	suspect, suspectSynced bool
 
 	created  bool
+	blank    bool
 	recovery Recovery
 	failure  error // Once set, every change returns it.
 }
@@ -120,6 +121,9 @@ func open(o Options, salvaged map[batch.Offset]bool, now time.Time) (*Log, error
 
 // Created reports whether Open found no folder.
 func (l *Log) Created() bool { return l.created }
+
+// Blank reports whether Open found a folder with no file, as that of a log which has never changed is.
+func (l *Log) Blank() bool { return l.blank }
 
 // Recovery reports what Open had to do.
 func (l *Log) Recovery() Recovery { return l.recovery }
@@ -191,11 +195,15 @@ func (l *Log) fail(err error) error {
 }
 
 // beginChange must precede a change to the files. It withdraws the claim of a
-// clean stop, and says under which boot the change is made.
+// clean stop, and says under which boot the change is made. So the state is a
+// log's first file, and to find others without it is to find damage.
 func (l *Log) beginChange() error {
 	if l.failure != nil {
 		return l.failure
 	}
 	l.state.Clean = false
+	if l.state.file == nil {
+		return l.state.write(l.folder)
+	}
 	return l.state.save(l.folder)
 }

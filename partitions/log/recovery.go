@@ -48,6 +48,9 @@ type recoverer struct {
 	leftovers []string // Files that describe nothing, or may describe it wrongly.
 
 	boundsLost, stateUnread, intact bool
+	// written means that there are files which come after the state. One that is
+	// empty counts, since it may have been cut to nothing.
+	written bool
 	// unreplayed are the segments that were scanned without the producers as of
 	// then, which it takes to index their aborts.
 	unreplayed []*segment
@@ -97,6 +100,7 @@ func (r *recoverer) list() error {
 	if err != nil {
 		return err
 	}
+	r.blank = len(names) == 0
 	text, err := r.folder.read(epochsName)
 	if err != nil {
 		return err
@@ -107,7 +111,9 @@ func (r *recoverer) list() error {
 	}
 	for _, name := range names {
 		hole, open := parseHole(name)
-		switch offset, suffix := parseFileName(name); {
+		offset, suffix := parseFileName(name)
+		r.written = r.written || suffix != "" || name == epochsName || name == boundsName
+		switch {
 		case name == suspectName:
 			r.suspect = true
 		case suffix != "" && offset < r.bounds.Base, suffix == snapshotSuffix && offset == r.bounds.Base:
@@ -206,14 +212,11 @@ func (r *recoverer) scan() error {
 		r.recovery.Damage = fmt.Sprintf("the log ends at offset %d, but had reached %d", r.end, r.reached)
 	case r.sameBoot && active >= r.bounds.Base && (len(r.segments) == 0 || r.active().base < active):
 		r.recovery.Damage = fmt.Sprintf("segment %s is missing", fileName(active, logSuffix))
-	case r.stateUnread && r.intact && r.hasBeenWritten():
+	case r.stateUnread && r.intact && r.written:
 		r.recovery.Damage = stateName + " is damaged or missing, so nothing says where the log should end"
 	}
 	return nil
 }
-
-// hasBeenWritten allows for a first segment that was made just before the first state.
-func (r *recoverer) hasBeenWritten() bool { return r.end > 0 || r.stopSegment != nil }
 
 func (r *recoverer) baseAfter(i int) batch.Offset {
 	if i+1 < len(r.segments) {

@@ -132,6 +132,32 @@ func TestDamageIsMarkedAndCutOff(t *testing.T) {
 	}
 }
 
+func TestNoMixOfEmptiedAndMissingFilesPassesForAShorterLog(t *testing.T) {
+	harms := []func([]byte) []byte{func(data []byte) []byte { return data }, func([]byte) []byte { return []byte{} }, remove}
+	names := []string{stateName, epochsName, fileName(0, logSuffix)}
+	for mix := range 27 {
+		h := inMemory(t)
+		h.intact = true
+		h.fill(5)
+		require.NoError(t, h.Vouch())
+		h.Abandon()
+		for i, harm := range []int{mix % 3, mix / 3 % 3, mix / 9} {
+			h.tamper(names[i], harms[harm])
+		}
+		h.open()
+		require.True(t, h.EndOffset() == 5 || h.Suspect(), "mix %d left %q", mix, h.names(""))
+	}
+}
+
+func TestAKillDuringALogsFirstWritesIsNoDamage(t *testing.T) {
+	atEveryStep(t, func(h *harness) { h.intact = true }, func(h *harness) error {
+		if err := h.RecordEpoch(0); err != nil {
+			return err
+		}
+		return h.Append(oneRecord(0, 0), h.now)
+	}, func(h *harness, _ bool) { require.True(h.t, h.boots > 0 || !h.Suspect()) })
+}
+
 func TestADamagedEpochAtTheEndOfAScannedSegmentIsShownByTheNext(t *testing.T) {
 	h := inMemory(t)
 	h.fill(25)

@@ -95,6 +95,10 @@ func (a *replicaActor) open(view *View, now time.Time) (err error) {
 		if _, had := a.service.restored[a.slot.id]; !had && !a.slot.opened {
 			damage, level = damage+", as it would be if the topic was created just as this broker went away", slog.LevelInfo
 		}
+	} else if a.log.Blank() && a.slot.watermark().Offset > 0 {
+		damage = "its folder is empty"
+	}
+	if damage != "" {
 		if err := a.log.MarkSuspect(damage); err != nil {
 			return err
 		}

@@ -168,6 +168,14 @@ func TestDamagedReplicaDoesNotLeadAndIsRepairedFromItsPeer(t *testing.T) {
 	for name, harm := range map[string]func(folder string) error{
 		"a truncated segment": func(folder string) error { return os.Truncate(filepath.Join(folder, firstSegment), 80) },
 		"a missing folder":    os.RemoveAll,
+		"an emptied folder":   func(folder string) error { return errors.Join(os.RemoveAll(folder), os.Mkdir(folder, 0o700)) },
+		"files cut to nothing": func(folder string) error {
+			paths, err := filepath.Glob(filepath.Join(folder, "*"))
+			for _, path := range paths {
+				err = errors.Join(err, os.Truncate(path, 0))
+			}
+			return err
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := startRig(t, 3)
