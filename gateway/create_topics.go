@@ -5,6 +5,7 @@ package gateway
 
 import (
 	"context"
+	"errors"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -15,6 +16,7 @@ import (
 )
 
 var (
+	errNameReserved      = refusal.New(kerr.InvalidRequest, "the name %s is reserved", catalog.MetadataTopic)
 	errTopicRepeated     = refusal.New(kerr.InvalidRequest, "the request names this topic more than once")
 	errTooManyPartitions = refusal.New(kerr.PolicyViolation, "one request may create at most %d partitions", controller.MaxNewPartitions)
 )
@@ -29,24 +31,48 @@ func (g *Gateway) createTopics(ctx context.Context, message *kmsg.CreateTopicsRe
 	response.Topics = make([]kmsg.CreateTopicsResponseTopic, len(topics))
 	var commands []controller.Command
 	var results []*kmsg.CreateTopicsResponseTopic
+	var flaws []error
 	for i, topic := range topics {
 		result := &response.Topics[i]
 		result.Default()
-		result.Topic = topic.Topic
-		create, err := newCreateTopic(topic, message.ValidateOnly)
-		if tooMany {
-			err = errTooManyPartitions
-		} else if twice[topic.Topic] {
-			err = errTopicRepeated
-		}
-		if result.ErrorCode, result.ErrorMessage = explain(err); err == nil {
-			commands, results = append(commands, controller.Command{CreateTopic: create}), append(results, result)
+		result.Topic, result.Configs = topic.Topic, []kmsg.CreateTopicsResponseTopicConfig{}
+		switch {
+		case tooMany:
+			result.ErrorCode, result.ErrorMessage = explain(errTooManyPartitions)
+		case twice[topic.Topic]:
+			result.ErrorCode, result.ErrorMessage = explain(errTopicRepeated)
+		case topic.Topic == catalog.MetadataTopic:
+			result.ErrorCode, result.ErrorMessage = explain(errNameReserved)
+		default:
+			create, flaw := newCreateTopic(topic)
+			create.ValidateOnly = message.ValidateOnly || flaw != nil
+			commands, results, flaws = append(commands, controller.Command{CreateTopic: create}), append(results, result), append(flaws, flaw)
 		}
 	}
 	for i, outcome := range g.command(ctx, commands) {
+		if flaws[i] != nil && !comesBefore(outcome.Err, flaws[i]) {
+			outcome.Err = flaws[i]
+		}
 		g.fillCreated(results[i], commands[i].CreateTopic, outcome)
 	}
 	return response
+}
+
+// creationFaults are in the order in which Kafka looks for them.
+var creationFaults = []error{
+	kerr.InvalidTopicException, kerr.TopicAlreadyExists, kerr.InvalidConfig, kerr.InvalidRequest, kerr.InvalidReplicaAssignment,
+}
+
+func comesBefore(err, other error) bool {
+	for _, fault := range creationFaults {
+		if errors.Is(other, fault) {
+			break
+		}
+		if errors.Is(err, fault) {
+			return true
+		}
+	}
+	return false
 }
 
 func (g *Gateway) countPartitions(topics []kmsg.CreateTopicsRequestTopic) (total int64) {
@@ -63,18 +89,16 @@ func (g *Gateway) countPartitions(topics []kmsg.CreateTopicsRequestTopic) (total
 	return total
 }
 
-func newCreateTopic(topic kmsg.CreateTopicsRequestTopic, validateOnly bool) (*controller.CreateTopic, error) {
-	if topic.Topic == catalog.MetadataTopic {
-		return nil, refusal.New(kerr.InvalidRequest, "the name %s is reserved", catalog.MetadataTopic)
-	}
-	create := &controller.CreateTopic{
-		Seed: catalog.NewTopicID(), Name: topic.Topic, ValidateOnly: validateOnly,
-		Partitions: topic.NumPartitions, ReplicationFactor: topic.ReplicationFactor,
+// newCreateTopic leaves out what a command cannot express, and returns that as a flaw. The
+// controller is still asked, since it may find a fault that Kafka would name first.
+func newCreateTopic(topic kmsg.CreateTopicsRequestTopic) (create *controller.CreateTopic, flaw error) {
+	create = &controller.CreateTopic{
+		Seed: catalog.NewTopicID(), Name: topic.Topic, Partitions: topic.NumPartitions, ReplicationFactor: topic.ReplicationFactor,
 		Configs: map[string]string{},
 	}
 	for _, setting := range topic.Configs {
 		if setting.Value == nil {
-			return nil, refusal.New(kerr.InvalidConfig, "the value of %s is null; leave the setting out to get its default", quote(setting.Name))
+			return create, refusal.New(kerr.InvalidConfig, "the value of %s is null; leave the setting out to get its default", quote(setting.Name))
 		}
 		create.Configs[setting.Name] = *setting.Value
 	}
@@ -84,7 +108,7 @@ func newCreateTopic(topic kmsg.CreateTopicsRequestTopic, validateOnly bool) (*co
 	for _, assigned := range topic.ReplicaAssignment {
 		index := int(assigned.Partition)
 		if index < 0 || index >= len(create.Assignment) || create.Assignment[index] != nil {
-			return nil, refusal.New(kerr.InvalidReplicaAssignment,
+			return create, refusal.New(kerr.InvalidReplicaAssignment,
 				"the assignment must name each partition from 0 to %d once, but partition %d breaks that", len(create.Assignment)-1, index)
 		}
 		create.Assignment[index] = convert[catalog.BrokerID](assigned.Replicas)

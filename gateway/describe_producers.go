@@ -5,11 +5,13 @@ package gateway
 // Unlike Kafka, a partition that is named twice is answered once.
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/troupe/troupe/partitions/catalog"
 	"github.com/troupe/troupe/partitions/log"
 	"github.com/troupe/troupe/partitions/replica"
 )
@@ -28,11 +30,13 @@ func startDescribeProducers(c *connection, _ *request, message *kmsg.DescribePro
 	answers := newGathering(c, response, replicaPatience)
 	for i := range response.Topics {
 		topic := &response.Topics[i]
+		illegal := catalog.ValidateTopicName(topic.Topic)
 		indexes := slices.Compact(slices.Sorted(slices.Values(wanted[topic.Topic])))
 		topic.Partitions = make([]kmsg.DescribeProducersResponseTopicPartition, len(indexes))
 		for j, index := range indexes {
 			result := &topic.Partitions[j]
 			id, err := topicByName(view, topic.Topic).partition(index)
+			err = cmp.Or(illegal, err)
 			if result.Partition, result.ErrorCode = index, codeOf(err); err != nil {
 				continue
 			}

@@ -26,6 +26,9 @@ var errUndecided = refusal.New(kerr.RequestTimedOut, "the election is open, but 
 
 func (g *Gateway) electLeaders(ctx context.Context, message *kmsg.ElectLeadersRequest) kmsg.Response {
 	response := message.ResponseKind().(*kmsg.ElectLeadersResponse)
+	if message.Topics != nil && len(message.Topics) == 0 {
+		return response
+	}
 	var invalid error
 	if message.ElectionType != preferredElection && message.ElectionType != uncleanElection {
 		invalid = refusal.New(kerr.InvalidRequest, "%d is no type of election", message.ElectionType)

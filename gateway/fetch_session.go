@@ -26,7 +26,9 @@ func sessionRequest(message *kmsg.FetchRequest) fetchsession.Request {
 				Key: fetchsession.Key{Topic: topic, Index: asked.Partition},
 				Position: fetchsession.Position{
 					Offset: batch.Offset(asked.FetchOffset), MaxBytes: asked.PartitionMaxBytes,
-					CurrentLeaderEpoch: batch.LeaderEpoch(asked.CurrentLeaderEpoch), LastFetchedEpoch: batch.LeaderEpoch(asked.LastFetchedEpoch),
+					// As in Kafka, any negative epoch is none.
+					CurrentLeaderEpoch: max(batch.LeaderEpoch(asked.CurrentLeaderEpoch), batch.NoLeaderEpoch),
+					LastFetchedEpoch:   max(batch.LeaderEpoch(asked.LastFetchedEpoch), batch.NoLeaderEpoch),
 				},
 			})
 		}

@@ -15,6 +15,9 @@ func (g *Gateway) listGroups(ctx context.Context, message *kmsg.ListGroupsReques
 	response := message.ResponseKind().(*kmsg.ListGroupsResponse)
 	groups, err := g.options.Groups.List(ctx)
 	response.ErrorCode = codeOf(err)
+	for i, state := range message.StatesFilter {
+		message.StatesFilter[i] = strings.TrimSpace(state) // Kafka trims states, but not types.
+	}
 	states, types := newFilter(message.StatesFilter), newFilter(message.TypesFilter)
 	for _, id := range slices.Sorted(maps.Keys(groups)) {
 		if listed := groups[id]; states.passes(listed.State) && types.passes(listed.Type) {
@@ -31,7 +34,7 @@ type filter map[string]bool
 func newFilter(names []string) filter {
 	f := filter{}
 	for _, name := range names {
-		f[strings.ToLower(strings.TrimSpace(name))] = true
+		f[strings.ToLower(name)] = true
 	}
 	return f
 }

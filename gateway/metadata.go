@@ -134,6 +134,14 @@ func (g *Gateway) defaultTopic(name string) *controller.CreateTopic {
 func (c *connection) metadata(message *kmsg.MetadataRequest) kmsg.Response {
 	view := c.gateway.options.Catalog.Current()
 	response := message.ResponseKind().(*kmsg.MetadataResponse)
+	if namesTooEarlyByID(message) {
+		for _, wanted := range message.Topics {
+			refused := kmsg.NewMetadataResponseTopic()
+			refused.ErrorCode, refused.Topic, refused.TopicID = kerr.InvalidRequest.Code, new(orEmpty(wanted.Topic)), wanted.TopicID
+			response.Topics = append(response.Topics, refused)
+		}
+		return response
+	}
 	response.ClusterID, response.ControllerID = &view.Cluster.ID, int32(c.controllerForClients(view))
 	for _, broker := range view.Brokers() {
 		if told, listens := nodeOn(c.listenerName(), broker); listens && !broker.Fenced {
@@ -145,11 +153,18 @@ func (c *connection) metadata(message *kmsg.MetadataRequest) kmsg.Response {
 	}
 	response.Topics = c.describeTopics(view, message)
 	if message.IncludeTopicAuthorizedOperations {
-		for i := range response.Topics {
-			response.Topics[i].AuthorizedOperations = topicOperations
+		for i, topic := range response.Topics {
+			if topic.Topic != nil { // An unknown id is no topic's.
+				response.Topics[i].AuthorizedOperations = topicOperations
+			}
 		}
 	}
 	return response
+}
+
+// namesTooEarlyByID is for versions 10 and 11, which have the fields for ids. Kafka serves them from 12.
+func namesTooEarlyByID(message *kmsg.MetadataRequest) bool {
+	return message.Version < 12 && slices.ContainsFunc(message.Topics, func(topic kmsg.MetadataRequestTopic) bool { return hasID(topic) || topic.Topic == nil })
 }
 
 func (c *connection) describeTopics(view *catalog.Catalog, message *kmsg.MetadataRequest) (described []kmsg.MetadataResponseTopic) {
@@ -160,11 +175,7 @@ func (c *connection) describeTopics(view *catalog.Catalog, message *kmsg.Metadat
 		return described
 	}
 
-	// Versions 10 and 11 have the fields for ids, but Kafka serves them from 12.
 	byID := slices.ContainsFunc(message.Topics, hasID)
-	nameless := slices.ContainsFunc(message.Topics, func(topic kmsg.MetadataRequestTopic) bool { return topic.Topic == nil })
-	invalid := (byID || nameless) && message.Version < 12
-
 	type key struct {
 		id   catalog.TopicID
 		name string
@@ -174,8 +185,6 @@ func (c *connection) describeTopics(view *catalog.Catalog, message *kmsg.Metadat
 		asked := key{name: orEmpty(wanted.Topic)}
 		ref := topicByName(view, asked.name)
 		switch {
-		case invalid:
-			ref = topicRef{err: kerr.InvalidRequest}
 		case byID && !hasID(wanted):
 			continue // As in Kafka, ids leave no room for names.
 		case byID:
@@ -193,7 +202,7 @@ func (c *connection) describeTopics(view *catalog.Catalog, message *kmsg.Metadat
 		}
 		missing := kmsg.NewMetadataResponseTopic()
 		missing.ErrorCode, missing.TopicID, missing.IsInternal = codeOf(ref.err), wanted.TopicID, isInternal(asked.name)
-		if invalid || !byID {
+		if !byID {
 			missing.Topic = &asked.name
 		}
 		described = append(described, missing)

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"math"
 	"time"
+	"unicode/utf16"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -77,12 +78,18 @@ func (c *commitment) add(topic topicRef, index int32, offset group.Offset, resul
 	switch {
 	case err != nil:
 		*result = codeOf(err)
-	case len(offset.Metadata) > c.maxMetadata:
+	case !c.fits(offset.Metadata):
 		c.known = append(c.known, knownPartition{result, kerr.OffsetMetadataTooLarge.Code})
 	default:
 		c.known = append(c.known, knownPartition{result: result})
 		c.Partitions, c.Offsets = append(c.Partitions, id), append(c.Offsets, offset)
 	}
+}
+
+// fits measures metadata as Kafka does, in UTF-16 units, of which none takes more than three bytes.
+func (c *commitment) fits(metadata string) bool {
+	return len(metadata) <= c.maxMetadata ||
+		len(metadata) <= min(3*c.maxMetadata, math.MaxInt16) && len(utf16.Encode([]rune(metadata))) <= c.maxMetadata
 }
 
 // fill gives the group's answer to each partition, ahead of any refusal of its own.

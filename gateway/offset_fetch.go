@@ -26,7 +26,7 @@ const (
 type fetchedOffsets = map[catalog.PartitionID]group.Offset
 
 // fewOffsets is how many a request may name without counting as an inquiry. Each
-// may come with 4 KiB of metadata.
+// may come with 4,096 characters of metadata.
 const fewOffsets = 256
 
 func startOffsetFetch(c *connection, r *request, message *kmsg.OffsetFetchRequest) task {

@@ -138,8 +138,10 @@ func (p *production) admit(topic string, id catalog.PartitionID, records []byte,
 	header, _ := batch.ParseHeader(records)
 	now := time.Now()
 	switch {
-	case header.Transactional && !header.Control && checkTransactionalID(p.parsed.transactionalID) != nil:
+	case header.Transactional && !header.Control && p.parsed.anonymous:
 		return nil, errTransactional
+	case header.Transactional && !header.Control && checkTransactionalID(p.parsed.transactionalID) != nil:
+		return nil, errBadTransactionalID
 	case header.Codec == batch.Zstd && p.request.version < firstProduceWithZstd:
 		return nil, errZstdTooEarly
 	case p.parsed.acks < replica.AcksAll || p.parsed.acks > replica.AcksLeader:

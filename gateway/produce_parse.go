@@ -25,9 +25,11 @@ const (
 // kmsg's decodeCost would come to gigabytes. Records stay where they were read.
 type produceRequest struct {
 	transactionalID string
-	acks            replica.Acks
-	timeoutMillis   int32
-	topics          []produceTopic
+	// anonymous means that the transactional id is null, and not just empty.
+	anonymous     bool
+	acks          replica.Acks
+	timeoutMillis int32
+	topics        []produceTopic
 	// entries counts the topics and their partitions.
 	entries int
 }
@@ -47,7 +49,7 @@ var errManyEntries = errors.New("send smaller ones")
 
 func parseProduce(r *request, maxEntries int) (parsed produceRequest, err error) {
 	in := fieldReader{Reader: kbin.Reader{Src: r.body}, flexible: r.flexible, maxEntries: maxEntries}
-	parsed.transactionalID = in.text()
+	parsed.transactionalID, parsed.anonymous = in.nullableText()
 	parsed.acks, parsed.timeoutMillis = replica.Acks(in.Int16()), in.Int32()
 	parsed.topics = make([]produceTopic, in.count())
 	for i := range parsed.topics {
@@ -105,10 +107,18 @@ func (f *fieldReader) count() int {
 
 // text reads a string, taking null for empty.
 func (f *fieldReader) text() string {
+	text, _ := f.nullableText()
+	return text
+}
+
+func (f *fieldReader) nullableText() (text string, null bool) {
+	var length int
 	if f.flexible {
-		return string(f.CompactNullableBytes())
+		length = int(f.Uvarint()) - 1
+	} else {
+		length = int(f.Int16())
 	}
-	return string(f.Span(max(int(f.Int16()), 0)))
+	return string(f.Span(max(length, 0))), length < 0
 }
 
 func (f *fieldReader) bytes() []byte {

@@ -11,7 +11,13 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/troupe/troupe/partitions/refusal"
 )
+
+const firstSyncWithProtocol = 5 // KIP-559
+
+var errNoProtocol = refusal.New(kerr.InconsistentGroupProtocol, "the member must name its protocol and the protocol's type")
 
 func startSyncGroup(c *connection, r *request, message *kmsg.SyncGroupRequest) task {
 	for i := range message.GroupAssignment {
@@ -22,7 +28,11 @@ func startSyncGroup(c *connection, r *request, message *kmsg.SyncGroupRequest) t
 	response := message.ResponseKind().(*kmsg.SyncGroupResponse)
 	asking := newConsultation(c, r, response)
 	asking.atBarrier(r, 0)
-	consult(asking, message.Group, message, checkNames(message.Group), func(answer *kmsg.SyncGroupResponse, err error) {
+	refused := checkNames(message.Group)
+	if r.version >= firstSyncWithProtocol && (message.ProtocolType == nil || message.Protocol == nil) {
+		refused = errNoProtocol
+	}
+	consult(asking, message.Group, message, refused, func(answer *kmsg.SyncGroupResponse, err error) {
 		if errors.Is(err, kerr.CoordinatorLoadInProgress) {
 			err = kerr.RebalanceInProgress
 		}

@@ -34,9 +34,11 @@ func mannerOf(version, firstImplied int16) transaction.Manner {
 	return transaction.Verified
 }
 
+var errBadTransactionalID = refusal.New(kerr.InvalidRequest, "a transactional id has from 1 to %d bytes", math.MaxInt16)
+
 func checkTransactionalID(id string) error {
 	if id == "" || len(id) > math.MaxInt16 {
-		return refusal.New(kerr.InvalidRequest, "a transactional id has from 1 to %d bytes", math.MaxInt16)
+		return errBadTransactionalID
 	}
 	return nil
 }

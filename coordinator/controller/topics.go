@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"log/slog"
@@ -109,8 +110,13 @@ func (r *round) warnOfQuorumOfOne(id catalog.TopicID) {
 
 func (r *round) alterTopic(command *AlterTopic) error {
 	topic := r.draft.TopicNamed(command.Name)
-	if topic == nil {
-		return refusal.New(kerr.UnknownTopicOrPartition, "topic %q does not exist", command.Name)
+	switch {
+	case command.Name == "":
+		return refusal.New(kerr.InvalidRequest, "topics have no default resource; alter the brokers' default")
+	case topic == nil:
+		// As in Kafka, what is wrong with the request comes first.
+		_, err := r.shared().AlterTopic(nil, command.Changes)
+		return cmp.Or(catalog.ValidateTopicName(command.Name), err, refusal.New(kerr.UnknownTopicOrPartition, "topic %q does not exist", command.Name))
 	}
 	changes := command.Changes
 	if command.Replace {

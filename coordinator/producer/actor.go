@@ -111,7 +111,9 @@ func (a *sessionActor) forward(request *replica.Produce, within Transactional) {
 	if passage.retry {
 		a.noteRetry(partition, header)
 	}
-	request.Overtaking = passage.overtaking
+	// In version 2 of the protocol each transaction counts from 0, so any other batch has an earlier one.
+	follows := header.Transactional && within.Manner == transaction.Implied && header.BaseSequence != 0
+	request.Overtaking = passage.overtaking || follows
 	if reply, self := request.Reply, a.self; passage.unconfirmed {
 		request.Reply = func(produced replica.Produced, err error) {
 			if err == nil {

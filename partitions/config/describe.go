@@ -35,7 +35,7 @@ func (b *Broker) DescribeTopic(overrides map[string]string) []Entry {
 		if set {
 			entry.Synonyms = []Synonym{{name, entry.Value, kmsg.ConfigSourceDynamicTopicConfig}}
 		}
-		entry.Synonyms = append(entry.Synonyms, b.synonyms(row.inherits)...)
+		entry.Synonyms = append(entry.Synonyms, b.brokerSynonyms(row)...)
 		if len(entry.Synonyms) > 0 {
 			entry.Source = entry.Synonyms[0].Source
 		}
@@ -58,7 +58,7 @@ func (b *Broker) Describe() []Entry {
 		if topic := inheritor(name); topic != nil {
 			family = topic.inherits
 		}
-		entry.Synonyms = b.synonyms(family)
+		entry.Synonyms = b.synonyms(name, family)
 		entries = append(entries, entry)
 	}
 	return entries
@@ -72,9 +72,16 @@ func (s *setting) entry() Entry {
 	return entry
 }
 
-// synonyms lists what has been set for these broker settings, then their
-// default.
-func (b *Broker) synonyms(family []synonym) []Synonym {
+func (b *Broker) brokerSynonyms(row *setting) []Synonym {
+	if len(row.inherits) == 0 {
+		return nil
+	}
+	return b.synonyms(row.inherits[0].name, row.inherits)
+}
+
+// synonyms lists what has been set for the family of a broker setting, then their
+// default. As in Kafka, the default of another name is not listed on its own.
+func (b *Broker) synonyms(name string, family []synonym) []Synonym {
 	var found []Synonym
 	for _, member := range family {
 		for _, each := range b.layers() {
@@ -85,6 +92,9 @@ func (b *Broker) synonyms(family []synonym) []Synonym {
 		if !brokerTable[member.name].optional {
 			found = append(found, Synonym{member.name, new(b.fallback(member.name)), kmsg.ConfigSourceDefaultConfig})
 		}
+	}
+	if len(found) > 0 && found[0].Source == kmsg.ConfigSourceDefaultConfig && found[0].Name != name {
+		return nil
 	}
 	return found
 }

@@ -10,15 +10,15 @@ import (
 // ConsumerProtocol is the one protocol type whose metadata a coordinator can read.
 const ConsumerProtocol = "consumer"
 
-// Describe answers DescribeGroups. Only a stable group shows what its members said.
+// Describe answers DescribeGroups. Only a stable group shows what its members said, but a
+// rebalance shows the assignments that it is to replace.
 func (g *Group) Describe() *kmsg.DescribeGroupsResponseGroup {
 	described := kmsg.NewDescribeGroupsResponseGroup()
 	described.Group, described.State, described.ProtocolType = g.id, string(g.state), g.protocolType
 	for _, m := range g.ordered() {
 		shown := kmsg.DescribeGroupsResponseGroupMember{MemberID: m.id, InstanceID: m.instanceID, ClientID: m.client.ID, ClientHost: m.client.Host}
-		if g.state == Stable {
-			described.Protocol, shown.MemberAssignment = *g.protocol, m.assignment
-			shown.ProtocolMetadata = m.metadata(*g.protocol)
+		if shown.MemberAssignment = m.assignment; g.state == Stable {
+			described.Protocol, shown.ProtocolMetadata = *g.protocol, m.metadata(*g.protocol)
 		}
 		described.Members = append(described.Members, shown)
 	}

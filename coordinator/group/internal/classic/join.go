@@ -150,6 +150,10 @@ func (g *Group) rejoin(m *member, request *kmsg.JoinGroupRequest, caller *Joiner
 // replace gives a static member's place to its next run, and fences the last.
 func (g *Group) replace(m *member, id string, request *kmsg.JoinGroupRequest, client shard.Client, caller *Joiner, step *shard.Step) {
 	earlierLeader := g.leader
+	// A JoinGroup that waits is told which id was fenced, since it may have come with none.
+	fenced := kmsg.NewPtrJoinGroupResponse()
+	fenced.ErrorCode, fenced.MemberID = kerr.FencedInstanceID.Code, m.id
+	g.answerJoin(m, fenced, step)
 	g.remove(m, errFenced, step)
 	if g.leader == m.id {
 		g.leader = id

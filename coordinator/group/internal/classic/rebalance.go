@@ -25,7 +25,9 @@ func (g *Group) rebalance(change report.Change, step *shard.Step) {
 	if g.state != PreparingRebalance {
 		step.Decide("rebalance", change.Cause, "generation %d ends", g.generation).Facts = bus.NewFacts(change)
 		for _, m := range g.ordered() {
-			m.rejectSync(errRebalancing, step)
+			if m.rejectSync(errRebalancing, step); g.state == CompletingRebalance {
+				m.assignment = nil // The generation that ends gave it none.
+			}
 		}
 		g.deadline = step.Now.Add(g.rebalanceTimeout())
 		if g.state == Empty {
@@ -95,7 +97,7 @@ func (g *Group) completeJoin(step *shard.Step) {
 	g.enter(CompletingRebalance, step)
 	g.topics = g.existingTopics(step)
 	for _, m := range members {
-		m.newcomer, m.owesSync, m.assignment = false, true, nil
+		m.newcomer, m.owesSync = false, true
 		if m.joining != nil {
 			m.heard(step)
 			g.answerJoin(m, g.joinResponse(m), step)

@@ -51,6 +51,9 @@ func differ(a, b *string) bool { return a != nil && b != nil && *a != *b }
 // assign makes the group stable. Nobody hears of it before it is committed, so a
 // new coordinator knows every assignment that is being acted on.
 func (g *Group) assign(assignments []kmsg.SyncGroupRequestGroupAssignment, step *shard.Step) {
+	for _, m := range g.members {
+		m.assignment = nil
+	}
 	for _, assigned := range assignments {
 		if m := g.members[assigned.MemberID]; m != nil {
 			m.assignment = assigned.MemberAssignment

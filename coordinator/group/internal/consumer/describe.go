@@ -2,6 +2,7 @@ package consumer
 
 import (
 	"iter"
+	"maps"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -17,10 +18,14 @@ func (g *Group) Describe(c *catalog.Catalog) *kmsg.ConsumerGroupDescribeResponse
 	described.Group, described.Epoch, described.AssignmentEpoch, described.AssignorName = g.id, int32(g.epoch), int32(g.assignmentEpoch), g.assignor()
 	_, described.State = g.Listing()
 	for _, m := range g.ordered() {
+		// A partition is the member's until it says that it has given it up.
+		held := holding{}
+		maps.Copy(held, m.assigned)
+		maps.Copy(held, m.revoking)
 		described.Members = append(described.Members, kmsg.ConsumerGroupDescribeResponseGroupMember{
 			MemberID: m.id, InstanceID: orNull(m.instanceID), RackID: orNull(m.rackID), MemberEpoch: int32(m.epoch),
 			ClientID: m.client.ID, ClientHost: m.client.Host, SubscribedTopics: m.topics, SubscribedTopicRegex: new(m.pattern),
-			Assignment: describe(m.assigned.sorted(), c), TargetAssignment: describe(m.target, c), MemberType: consumerMemberType,
+			Assignment: describe(held.sorted(), c), TargetAssignment: describe(m.target, c), MemberType: consumerMemberType,
 		})
 	}
 	return &described

@@ -93,7 +93,7 @@ func (g *Group) Heartbeat(request *Request, client shard.Client, step *shard.Ste
 	response.HeartbeatIntervalMillis = int32(g.intervalFor(m).Milliseconds())
 	// A client sends every field after an error, when it may have missed an answer.
 	full := request.RebalanceTimeoutMillis != -1 && owned != nil && (request.SubscribedTopicNames != nil || request.SubscribedTopicRegex != nil)
-	if full || epoch != m.epoch || !maps.Equal(before, m.assigned) {
+	if full || !maps.Equal(before, m.assigned) {
 		response.Assignment = new(kmsg.NewConsumerGroupHeartbeatResponseAssignment())
 		for topic, indexes := range byTopic(m.assigned.sorted()) {
 			response.Assignment.Topics = append(response.Assignment.Topics,
