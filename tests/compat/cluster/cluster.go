@@ -54,7 +54,16 @@ type Cluster struct {
 // every broker serves. Settings are broker configs, each as name=value. The
 // caller removes dir after Close.
 func Start(ctx context.Context, system System, dir string, settings ...string) (*Cluster, error) {
-	c, err := layOut(system, dir, settings)
+	c, err := layOut(system, Size, dir, settings)
+	if err != nil {
+		return nil, err
+	}
+	return c.start(ctx)
+}
+
+// StartAlone is Start for a single broker, which cannot hold the topics of [Cluster.CreateTopic].
+func StartAlone(ctx context.Context, system System, dir string, settings ...string) (*Cluster, error) {
+	c, err := layOut(system, 1, dir, settings)
 	if err != nil {
 		return nil, err
 	}
@@ -64,7 +73,7 @@ func Start(ctx context.Context, system System, dir string, settings ...string) (
 // StartLinked is Start with a [Link] from each broker to each of the others. They carry
 // all of Troupe's bus, and Kafka's inter-broker listener but not its controller's.
 func StartLinked(ctx context.Context, system System, dir string, settings ...string) (*Cluster, error) {
-	c, err := layOut(system, dir, settings)
+	c, err := layOut(system, Size, dir, settings)
 	if err != nil {
 		return nil, err
 	}
@@ -81,13 +90,13 @@ func StartLinked(ctx context.Context, system System, dir string, settings ...str
 	return c.start(ctx)
 }
 
-func layOut(system System, dir string, settings []string) (*Cluster, error) {
-	addrs, err := FreeAddrs(3 * Size)
+func layOut(system System, size int, dir string, settings []string) (*Cluster, error) {
+	addrs, err := FreeAddrs(3 * size)
 	if err != nil {
 		return nil, err
 	}
 	c := &Cluster{system: system, settings: settings}
-	for i := range Size {
+	for i := range size {
 		c.Brokers = append(c.Brokers, &Broker{
 			ID:        int32(i + 1),
 			Addr:      addrs[3*i],

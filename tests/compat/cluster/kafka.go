@@ -20,6 +20,8 @@ import (
 type Kafka struct {
 	// Version is the release that pom.xml names.
 	Version string
+	// Brief gives up the brokers' top speed for a cheap start, and logs only warnings.
+	Brief bool
 
 	classpath string
 }
@@ -36,15 +38,18 @@ var brokerFlags = []string{
 const kafkaClusterID = "dHJvdXBlLXJlZmVyZWUtMQ"
 
 // FindKafka finds the jars that the Makefile has fetched.
-func FindKafka(ctx context.Context) (Kafka, error) {
+func FindKafka(ctx context.Context) (Kafka, error) { return FindJars(ctx, "kafka") }
+
+// FindJars is FindKafka for another folder of .cache, which may hold a client but no broker.
+func FindJars(ctx context.Context, folder string) (Kafka, error) {
 	root, err := Root(ctx)
 	if err != nil {
 		return Kafka{}, err
 	}
-	dir := filepath.Join(root, ".cache", "kafka")
+	dir := filepath.Join(root, ".cache", folder)
 	clients, err := fs.Glob(os.DirFS(dir), "kafka-clients-*.jar")
 	if err != nil || len(clients) != 1 {
-		return Kafka{}, fmt.Errorf("%s does not hold Kafka's jars; run `make .cache/kafka` in %s", dir, root)
+		return Kafka{}, fmt.Errorf("%s does not hold Kafka's jars; run `make .cache/%s` in %s", dir, folder, root)
 	}
 	version := strings.TrimSuffix(strings.TrimPrefix(clients[0], "kafka-clients-"), ".jar")
 	return Kafka{Version: version, classpath: filepath.Join(dir, "*")}, nil
@@ -98,6 +103,9 @@ func (k Kafka) command(ctx context.Context, b *Broker) (*exec.Cmd, error) {
 		if err := k.format(ctx, b, config); err != nil {
 			return nil, err
 		}
+	}
+	if k.Brief {
+		return k.Java(context.WithoutCancel(ctx), "kafka.Kafka", config), nil
 	}
 	return exec.Command("java", slices.Concat(brokerFlags, []string{
 		"-Dorg.slf4j.simpleLogger.showDateTime=true", "-Dorg.slf4j.simpleLogger.dateTimeFormat=HH:mm:ss.SSS",

@@ -15,7 +15,7 @@ import (
 // TimeStart returns how long a new cluster takes until every broker serves, and ends it.
 // Whatever a system must prepare before its first start is not counted.
 func TimeStart(ctx context.Context, system System, dir string) (time.Duration, error) {
-	c, err := layOut(system, dir, nil)
+	c, err := layOut(system, Size, dir, nil)
 	if err != nil {
 		return 0, err
 	}
