@@ -1,17 +1,22 @@
 # build, test, fuzz, simulate, chaos and cluster need only Go; race also needs a C compiler.
-# bench needs a JDK (17 or later) and Maven; examples needs Python 3 with venv; compat needs all that, kcat and Chromium.
+# bench needs a JDK (17 or later) and Maven; examples needs Python 3 with venv; compat needs all that, kcat and Chromium;
+# compat-full also needs Node.js with npm.
 
 GOLANGCI_LINT_VERSION := 2.15.0
 KAFKA_JARS := .cache/kafka
 PYTHON_CLIENT := .cache/python/requirements.txt
 PYTEST := .cache/pytest/requirements.txt
+OLD_JARS := .cache/kafka-3.9
+MIRROR_JARS := .cache/mirror
+PYTHON_LIBRARIES := .cache/python-libraries/requirements.txt
+NODE_LIBRARIES := .cache/node/node_modules
 
 # An installed linter serves if it is the right release; otherwise one is built.
 GOLANGCI_LINT ?= $(if $(filter $(GOLANGCI_LINT_VERSION),$(shell golangci-lint version --short 2>/dev/null)),$\
 	$(shell command -v golangci-lint),$(CURDIR)/$(BUILT_LINTER))
 BUILT_LINTER := .cache/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 
-.PHONY: build test race fuzz vet lint demos examples compat bench simulate simulate-isr simulate-quorum chaos cluster
+.PHONY: build test race fuzz vet lint demos examples compat compat-full bench simulate simulate-isr simulate-quorum chaos cluster
 
 build:
 	CGO_ENABLED=0 go build -o bin/troupe ./cmd/troupe
@@ -37,12 +42,12 @@ fuzz:
 
 vet:
 	go build ./... && go vet ./...
-	cd tests/compat && go build ./... && go vet ./...
+	cd tests/compat && go build ./... && go vet -tags full ./...
 	cd examples && go vet ./...
 
 lint: $(filter $(CURDIR)/$(BUILT_LINTER),$(GOLANGCI_LINT))
 	$(GOLANGCI_LINT) run ./...
-	cd tests/compat && $(GOLANGCI_LINT) run ./...
+	cd tests/compat && $(GOLANGCI_LINT) run --build-tags full ./...
 	cd examples && $(GOLANGCI_LINT) run ./...
 
 # Every demo, again and again. All runs must tell the same story, but for times and random ids.
@@ -58,6 +63,10 @@ examples: $(PYTEST)
 # Example: make compat ARGS='-run Kill -v'
 compat: $(KAFKA_JARS) $(PYTHON_CLIENT)
 	cd tests/compat && go test -count=1 -p 1 -timeout 20m ./... $(ARGS)
+
+# All of compat, and the tests behind the tag: more clients, MirrorMaker, franz-go's own suite and more random requests.
+compat-full: $(KAFKA_JARS) $(PYTHON_CLIENT) $(OLD_JARS) $(MIRROR_JARS) $(PYTHON_LIBRARIES) $(NODE_LIBRARIES)
+	cd tests/compat && go test -tags full -count=1 -p 1 -timeout 90m ./... $(ARGS)
 
 # Example: make bench ARGS='-only groups -rounds 1 -system troupe'
 bench: $(KAFKA_JARS)
@@ -84,6 +93,9 @@ $(CURDIR)/$(BUILT_LINTER):
 
 # The folder appears whole or not at all, so an interrupted download is redone.
 $(KAFKA_JARS): tests/compat/pom.xml
+$(OLD_JARS): tests/compat/testdata/libraries/pom.xml
+$(MIRROR_JARS): tests/compat/testdata/mirror/pom.xml
+$(KAFKA_JARS) $(OLD_JARS) $(MIRROR_JARS):
 	rm -rf $@ $@.partial
 	mvn --batch-mode --quiet --file $< dependency:copy-dependencies \
 		-DincludeScope=runtime -DoutputDirectory=$(CURDIR)/$@.partial
@@ -92,7 +104,13 @@ $(KAFKA_JARS): tests/compat/pom.xml
 # A venv cannot be moved, so the copy of its requirements says that it is whole.
 $(PYTHON_CLIENT): tests/compat/requirements.txt
 $(PYTEST): examples/pytest/requirements.txt
-$(PYTHON_CLIENT) $(PYTEST):
+$(PYTHON_LIBRARIES): tests/compat/testdata/libraries/requirements.txt
+$(PYTHON_CLIENT) $(PYTEST) $(PYTHON_LIBRARIES):
 	python3 -m venv --clear $(@D)
 	$(@D)/bin/pip install --quiet --disable-pip-version-check --only-binary :all: --requirement $<
 	cp $< $@
+
+$(NODE_LIBRARIES): tests/compat/testdata/libraries/package.json
+	mkdir -p $(@D) && cp $< $(@D)
+	npm install --prefix $(@D) --silent --ignore-scripts --no-package-lock --no-audit --no-fund
+	touch $@
