@@ -102,6 +102,9 @@ func (s *setting) altered(value string, change Alteration) (string, error) {
 		return "", refusal.New(kerr.InvalidConfig, "%v", err)
 	}
 	items, operands := splitList(value), splitList(*change.Value)
+	if change.Operation == Append && len(items) > 0 && len(operands) == 0 {
+		return "", refusal.New(kerr.InvalidConfig, "an empty item cannot be appended to %s", s.name)
+	}
 	dropped := map[string]bool{"": true}
 	if change.Operation == Append {
 		items = append(items, operands...)

@@ -141,6 +141,7 @@ func TestBadAlterationsGetKafkasCodes(t *testing.T) {
 		"unknown list":       {[]Alteration{{"flush", Append, new("1")}}, kerr.InvalidConfig},
 		"not a list":         {[]Alteration{{"flush.ms", Append, new("1")}}, kerr.InvalidConfig},
 		"bad item":           {[]Alteration{{"cleanup.policy", Append, new("shred")}}, kerr.InvalidConfig},
+		"empty item":         {[]Alteration{{"cleanup.policy", Append, new("")}}, kerr.InvalidConfig},
 		"against the broker": {[]Alteration{{"max.compaction.lag.ms", Set, new("9")}}, kerr.InvalidConfig},
 	} {
 		_, err := broker(t, 1, "log.cleaner.min.compaction.lag.ms=10").AlterTopic(nil, test.changes)

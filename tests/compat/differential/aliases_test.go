@@ -136,6 +136,19 @@ func (a *aliases) isForeign(entry reflect.Value) bool {
 // comparablePart returns a part of an answer without what depends on how a broker stores things.
 func comparablePart(part any) any {
 	switch p := part.(type) {
+	case kmsg.FetchResponse:
+		// The order of the partitions decides how many parts a topic has.
+		var whole []kmsg.FetchResponseTopic
+		for _, part := range p.Topics {
+			at := slices.IndexFunc(whole, func(t kmsg.FetchResponseTopic) bool { return t.Topic == part.Topic && t.TopicID == part.TopicID })
+			if at < 0 {
+				whole = append(whole, part)
+			} else {
+				whole[at].Partitions = slices.Concat(whole[at].Partitions, part.Partitions)
+			}
+		}
+		p.Topics = whole
+		return p
 	case kmsg.FetchResponseTopicPartition:
 		// Kafka lists them up to the end of the segment.
 		var end int64

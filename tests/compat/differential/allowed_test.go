@@ -44,7 +44,6 @@ var allowed = map[string][]excuse{
 	},
 	"A topic with no partitions": {
 		{kmsg.Produce, "no partitions", "Topics", null, present},
-		{kmsg.Fetch, "no partitions", "Topics", null, present},
 		{kmsg.ListOffsets, "no partitions", "Topics", null, present},
 		{kmsg.DeleteRecords, "no partitions", "Topics", null, present},
 		{kmsg.OffsetCommit, "no partitions", "Topics", null, present},
@@ -81,6 +80,10 @@ var allowed = map[string][]excuse{
 	"An unknown producer in an empty partition": {
 		{kmsg.Produce, "a stranger in mid-sequence, in an empty partition", partition + ".ErrorCode", "NONE", "OUT_OF_ORDER_SEQUENCE_NUMBER"},
 		{kmsg.Produce, "a stranger in mid-sequence, in an empty partition", partition + ".*Offset", "0", "-1"},
+	},
+	"A refused batch of a later epoch": {
+		{kmsg.Produce, "the next batch, after one of a later epoch", partition + ".ErrorCode", "OUT_OF_ORDER_SEQUENCE_NUMBER", "NONE"},
+		{kmsg.Produce, "the next batch, after one of a later epoch", partition + ".BaseOffset", "-1", "*"},
 	},
 	"A replica's id": {
 		{kmsg.Fetch, "a replica's id", partition + ".ErrorCode", "NOT_LEADER_FOR_PARTITION", "NONE"},

@@ -106,6 +106,7 @@ func alterConfigsRequests(s *session) {
 	try("subtract", change(subtract, "cleanup.policy=delete,colour"))
 	try("subtract the last", change(subtract, "cleanup.policy=compact"))
 	try("append nonsense", change(add, "cleanup.policy=colour"))
+	try("append nothing", change(add, "cleanup.policy="))
 	try("append to a number", change(add, "retention.ms=1"))
 	try("append to an unknown config", change(add, "colour=red"))
 	try("delete an unknown config", change(remove, "colour"))

@@ -206,4 +206,11 @@ func produceInTransactions(s *session) {
 	s.ask("a fenced producer", s.write(next, topic, 0, 3, 1))
 	s.ask("a fenced producer, in a new partition", s.write(next, topic, 2, 0, 1))
 	s.ask("what was stored", committed(s.fetch(0, of(topic, 0, 1, 2))))
+
+	other := s.newProducer("z")
+	s.ask("add it", addPartitions(other, of(topic, 1)))
+	s.ask("a later epoch", s.write(other.at(other.epoch+1), topic, 1, 0, 1))
+	s.ask("the first batch", s.write(other, topic, 1, 0, 1))
+	s.ask("a later epoch", s.write(other.at(other.epoch+1), topic, 1, 0, 1))
+	s.ask("the next batch, after one of a later epoch", s.write(other, topic, 1, 1, 1))
 }

@@ -351,7 +351,8 @@ func walkTransactions(s *session) {
 			take(current, rarely(s, *current, current.at(current.epoch+1), current.at(max(current.epoch-1, 0))))
 		}
 	}
-	write := move(func(_ *producer, p producer) {
+	write := move(func(current *producer, p producer) {
+		p.epoch = min(p.epoch, current.epoch) // Kafka remembers a later one, though it refuses it.
 		at := stream{p, s.random.Int32N(2)}
 		if old && rarely(s, true, false) {
 			s.ask(drawn, addPartitions(p, of(topic, at.index)))
