@@ -36,8 +36,10 @@ type ballot struct {
 	lastResort catalog.BrokerID
 	// graceEnds is zero until some replica could be elected.
 	graceEnds time.Time
-	// forced means that a client has asked for an unclean election.
-	forced bool
+	// forcedAmong has the replicas that were alive when a client asked for an unclean
+	// election, and have been since. The request lapses with the last of them: whichever
+	// replica returns first, some day, may have nothing.
+	forcedAmong []replica.Member
 }
 
 func (r *round) ballotOf(p *revision) *ballot {
@@ -119,8 +121,12 @@ func (r *round) electMostComplete(p *revision) {
 	open := r.ballotOf(p)
 	logs, alive := r.logsOf(open), keep(p.Replicas, r.draft.Active)
 	absent := without(p.Replicas, alive...)
+	open.forcedAmong = slices.DeleteFunc(open.forcedAmong, func(m replica.Member) bool {
+		return !r.draft.Active(m.ID) || r.draft.Broker(m.ID).Epoch != m.Epoch
+	})
+	forced := len(open.forcedAmong) > 0
 	if len(alive) == 0 || len(without(alive, slices.Collect(maps.Keys(logs))...)) > 0 ||
-		(len(absent) > 0 && !open.forced && !r.shared().Topic(r.draft.Topic(p.ID.Topic).Configs).UncleanLeaderElection) {
+		(len(absent) > 0 && !forced && !r.shared().Topic(r.draft.Topic(p.ID.Topic).Configs).UncleanLeaderElection) {
 		return
 	}
 	p.Leader = slices.MaxFunc(alive, func(a, b catalog.BrokerID) int { return logs[a].Compare(logs[b]) })
@@ -136,7 +142,7 @@ func (r *round) electMostComplete(p *revision) {
 	if len(absent) > 0 {
 		p.unclean = true
 		licence := "unclean.leader.election.enable is on"
-		if open.forced {
+		if forced {
 			licence = "a client asked for an unclean election"
 		}
 		p.cause = fmt.Sprintf("%s; records from offset %d on, and any others that are only on %s, may be lost",

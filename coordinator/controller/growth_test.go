@@ -65,3 +65,19 @@ func TestLateRequestForAnUncleanElectionDoesNothingInALaterOutage(t *testing.T) 
 	require.NoError(t, c.do(Command{Elect: late}).Err)
 	c.expect(2, ids{2}, nil)
 }
+
+func TestRequestForAnUncleanElectionLapsesWithTheLastLiveReplica(t *testing.T) {
+	for _, next := range (ids{2, 3}) {
+		c := newCluster(t, 3)
+		c.create(ids{1, 2, 3}, "min.insync.replicas=1")
+		c.kill(3, 2, 1)
+		c.start(2)
+		require.NoError(t, c.do(Command{Elect: &Elect{Partition: c.partition().ID, LeaderEpoch: c.partition().LeaderEpoch, Unclean: true}}).Err)
+		if next != 2 { // Broker 2 itself comes back before it is missed.
+			c.kill(2)
+		}
+		c.start(next, wiped)
+		c.ask(next, replica.Petition{Plea: replica.ReportLog})
+		c.expect(-1, nil, ids{1})
+	}
+}

@@ -12,6 +12,7 @@ import (
 	"github.com/troupe/troupe/bus/words"
 	"github.com/troupe/troupe/partitions/catalog"
 	"github.com/troupe/troupe/partitions/refusal"
+	"github.com/troupe/troupe/partitions/replica"
 )
 
 // electPreferred gives each partition back to its first replica, if that is in sync.
@@ -65,7 +66,11 @@ func (r *round) electOnRequest(command *Elect) error {
 		return command.Unavailable(partition)
 	default:
 		p := r.revision(partition, "a client asked for an unclean election")
-		r.ballotOf(p).forced = true
+		open := r.ballotOf(p)
+		open.forcedAmong = nil
+		for _, id := range keep(partition.Replicas, r.draft.Active) {
+			open.forcedAmong = append(open.forcedAmong, replica.Member{ID: id, Epoch: r.draft.Broker(id).Epoch})
+		}
 		r.settle(p)
 	}
 	return nil
