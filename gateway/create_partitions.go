@@ -23,12 +23,19 @@ func (g *Gateway) createPartitions(ctx context.Context, message *kmsg.CreatePart
 	response.Topics = make([]kmsg.CreatePartitionsResponseTopic, len(topics))
 	var commands []controller.Command
 	var results []*kmsg.CreatePartitionsResponseTopic
+	view, room := g.options.Catalog.Current(), controller.MaxNewPartitions
 	for i, topic := range topics {
 		result := &response.Topics[i]
 		if result.Topic = topic.Topic; twice[topic.Topic] {
 			result.ErrorCode, result.ErrorMessage = explain(errTopicRepeated)
 			continue
 		}
+		added := partitionsToPlace(view, topic)
+		if added > room {
+			result.ErrorCode, result.ErrorMessage = explain(errTooManyPartitions)
+			continue
+		}
+		room -= added
 		grow := &controller.GrowTopic{Nonce: rand.Uint64() | 1, Name: topic.Topic, Count: topic.Count, ValidateOnly: message.ValidateOnly}
 		if topic.Assignment != nil {
 			grow.Assignment = make([][]catalog.BrokerID, len(topic.Assignment))
@@ -42,4 +49,17 @@ func (g *Gateway) createPartitions(ctx context.Context, message *kmsg.CreatePart
 		results[i].ErrorCode, results[i].ErrorMessage = explain(outcome.Err)
 	}
 	return response
+}
+
+// partitionsToPlace is 0 for a count that the controller refuses out of hand. A topic
+// that this broker has yet to hear of counts as empty.
+func partitionsToPlace(view *catalog.Catalog, wanted kmsg.CreatePartitionsRequestTopic) int {
+	added := int(wanted.Count)
+	if topic := view.TopicNamed(wanted.Topic); topic != nil {
+		added -= len(topic.Partitions)
+	}
+	if added < 0 || added > controller.MaxNewPartitions {
+		return 0
+	}
+	return added
 }

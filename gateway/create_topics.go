@@ -96,14 +96,15 @@ func newCreateTopic(topic kmsg.CreateTopicsRequestTopic) (create *controller.Cre
 		Seed: catalog.NewTopicID(), Name: topic.Topic, Partitions: topic.NumPartitions, ReplicationFactor: topic.ReplicationFactor,
 		Configs: map[string]string{},
 	}
+	// Whatever the flaw, the controller must not place partitions that countPartitions passed over.
+	if len(topic.ReplicaAssignment) > 0 {
+		create.Assignment = make([][]catalog.BrokerID, len(topic.ReplicaAssignment))
+	}
 	for _, setting := range topic.Configs {
 		if setting.Value == nil {
 			return create, refusal.New(kerr.InvalidConfig, "the value of %s is null; leave the setting out to get its default", quote(setting.Name))
 		}
 		create.Configs[setting.Name] = *setting.Value
-	}
-	if len(topic.ReplicaAssignment) > 0 {
-		create.Assignment = make([][]catalog.BrokerID, len(topic.ReplicaAssignment))
 	}
 	for _, assigned := range topic.ReplicaAssignment {
 		index := int(assigned.Partition)

@@ -61,6 +61,19 @@ func TestCreatePartitionsRefusesAsKafkaDoesAndChangesNothing(t *testing.T) {
 	require.Len(t, c.describe(tp.name).Partitions, 2)
 }
 
+func TestOneCreatePartitionsAddsALimitedNumberOverAllItsTopics(t *testing.T) {
+	c, request := trio.dial(t, 1), growRequest("", 0)
+	request.ValidateOnly, request.Topics = true, nil
+	for _, count := range []int32{6001, 6001, 4001} {
+		_, tp := trio.newTopic(t, 1)
+		request.Topics = append(request.Topics, kmsg.CreatePartitionsRequestTopic{Topic: tp.name, Count: count})
+	}
+	results := ask[*kmsg.CreatePartitionsResponse](c, request).Topics
+	for i, want := range []*kerr.Error{nil, kerr.PolicyViolation, nil} {
+		requireCode(t, want, results[i].ErrorCode, i)
+	}
+}
+
 func TestTopicPartitionsAreDescribedByThePage(t *testing.T) {
 	c, first := trio.newTopic(t, 3)
 	second := first.name + "-next"
