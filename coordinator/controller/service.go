@@ -116,9 +116,17 @@ func (s *Service) Voters() []catalog.BrokerID { return *s.voters.Load() }
 // LastHeard is when this broker last heard an active controller.
 func (s *Service) LastHeard() time.Time { return *s.heard.Load() }
 
+// maxOutstanding is how many of one caller's commands are under way at a time. A request
+// may hold 250,000, which all at once would keep raft and the heartbeats waiting for seconds.
+const maxOutstanding = 512
+
 // Do has the active controller execute commands, and returns an outcome for
 // each. It waits no longer than ctx, which must have a deadline.
 func (s *Service) Do(ctx context.Context, commands ...Command) []Outcome {
+	return submitAll(ctx, commands, s.Submit)
+}
+
+func submitAll(ctx context.Context, commands []Command, submit func(Command, time.Time, func(Outcome))) []Outcome {
 	deadline, ok := ctx.Deadline()
 	if !ok {
 		panic("a command needs a deadline")
@@ -127,13 +135,17 @@ func (s *Service) Do(ctx context.Context, commands ...Command) []Outcome {
 		at      int
 		outcome Outcome
 	}
-	arrived := make(chan numbered, len(commands))
+	arrived := make(chan numbered, min(len(commands), maxOutstanding))
 	outcomes := make([]Outcome, len(commands))
-	for at, command := range commands {
+	for at := range outcomes {
 		outcomes[at].Err = errNoAnswer
-		s.Submit(command, deadline, func(outcome Outcome) { arrived <- numbered{at, outcome} })
 	}
-	for range commands {
+	submitted := 0
+	for answered := range commands {
+		for ; submitted < min(answered+maxOutstanding, len(commands)); submitted++ {
+			at := submitted
+			submit(commands[at], deadline, func(outcome Outcome) { arrived <- numbered{at, outcome} })
+		}
 		select {
 		case <-ctx.Done():
 			return outcomes
