@@ -79,7 +79,7 @@ func hasID(topic kmsg.MetadataRequestTopic) bool { return topic.TopicID != catal
 func (g *Gateway) topicsToCreate(message *kmsg.MetadataRequest) (names []string) {
 	settings := g.options.Settings
 	allowed := message.Version < 4 || message.AllowAutoTopicCreation
-	if !settings.AutoCreateTopics || !allowed || slices.ContainsFunc(message.Topics, hasID) {
+	if !settings.AutoCreateTopics || !allowed || slices.ContainsFunc(message.Topics, hasID) || namesTooEarlyByID(message) {
 		return nil
 	}
 	view := g.options.Catalog.Current()

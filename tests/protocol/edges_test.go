@@ -159,3 +159,10 @@ func TestElectionOfNoPartitionsSucceedsWhateverItsType(t *testing.T) {
 	request := newest(&kmsg.ElectLeadersRequest{ElectionType: 2, Topics: []kmsg.ElectLeadersRequestTopic{}})
 	requireCode(t, nil, ask[*kmsg.ElectLeadersResponse](trio.dial(t, 1), request).ErrorCode)
 }
+
+func TestMetadataThatIsRefusedCreatesNoTopic(t *testing.T) {
+	c, name := trio.dial(t, 1), freshName()
+	request := &kmsg.MetadataRequest{Version: 11, AllowAutoTopicCreation: true, Topics: []kmsg.MetadataRequestTopic{{Topic: &name}, {}}}
+	requireCode(t, kerr.InvalidRequest, ask[*kmsg.MetadataResponse](c, request).Topics[0].ErrorCode)
+	requireCode(t, nil, c.create(createRequest(topicSpec(name, 1, 1)))[0].ErrorCode)
+}
