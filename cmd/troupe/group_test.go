@@ -165,6 +165,7 @@ func TestAnOpaqueAssignmentIsNotTakenForAConsumers(t *testing.T) {
 	lookalike := kmsg.ConsumerMemberAssignment{Topics: []kmsg.ConsumerMemberAssignmentTopic{{Topic: topic, Partitions: []int32{0}}}}
 	sync := kmsg.NewPtrSyncGroupRequest()
 	sync.Group, sync.MemberID, sync.InstanceID, sync.Generation = group, joined.MemberID, join.InstanceID, joined.Generation
+	sync.ProtocolType, sync.Protocol = joined.ProtocolType, joined.Protocol
 	sync.GroupAssignment = []kmsg.SyncGroupRequestGroupAssignment{{MemberID: joined.MemberID, MemberAssignment: lookalike.AppendTo(nil)}}
 	_, err = sync.RequestWith(t.Context(), worker)
 	require.NoError(t, err)

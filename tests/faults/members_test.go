@@ -168,7 +168,7 @@ func (l *line) join(m *member) error {
 
 // sync assigns the member its own id, and checks that this is what it has.
 func (l *line) sync(m *member) error {
-	request := &kmsg.SyncGroupRequest{Group: m.group, MemberID: m.id, Generation: m.epoch}
+	request := &kmsg.SyncGroupRequest{Group: m.group, MemberID: m.id, Generation: m.epoch, ProtocolType: new("consumer"), Protocol: new("range")}
 	request.GroupAssignment = []kmsg.SyncGroupRequestGroupAssignment{{MemberID: m.id, MemberAssignment: []byte(m.id)}}
 	response, err := call(l, request, func(r *kmsg.SyncGroupResponse) int16 { return r.ErrorCode })
 	if err == nil && string(response.MemberAssignment) != m.id {
