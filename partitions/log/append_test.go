@@ -19,6 +19,8 @@ import (
 func TestANewLogIsAnEmptyFolderAndNeedsNoSync(t *testing.T) {
 	h := inMemory(t)
 	require.True(t, h.Created())
+	h.kill()
+	require.True(t, h.Blank())
 	require.Empty(t, h.names(""))
 	require.NoError(t, h.RecordEpoch(0))
 	h.fill(25)

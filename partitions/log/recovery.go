@@ -83,6 +83,11 @@ func (l *Log) recover(o Options, salvaged map[batch.Offset]bool, now time.Time) 
 			return err
 		}
 	}
+	if l.blank {
+		// A file written now would hide an emptied folder, were we killed before it is marked.
+		l.state.startFresh(current)
+		return nil
+	}
 	// Only a folder that has been put right may claim this boot's page cache.
 	l.state.Boot, l.state.ActiveBase = current, batch.NoOffset
 	if len(l.segments) > 0 {
