@@ -17,7 +17,14 @@ const inbox = []
 let consumer, transactor
 
 const offsets = e => e.offsets.map((offset, partition) => ({ topic: e.topic, partition, offset: String(offset) }))
-const send = (by, e) => by.send({ topic: e.topic, messages: e.values.map((value, partition) => ({ value, partition })) })
+
+// One partition at a time. When KafkaJS retries a send, it passes over the brokers that have answered
+// it, and so drops the records of a partition that one of them has come to lead.
+async function send(by, e) {
+  for (const [partition, value] of e.values.entries()) {
+    await by.send({ topic: e.topic, messages: [{ value, partition }] })
+  }
+}
 
 const actions = {
   async create(e) {
@@ -46,8 +53,7 @@ const actions = {
     await send(producer, e)
   },
   async subscribe(e) {
-    // When a leader closes a fetch's connection, KafkaJS looks for the next only once its metadata is old.
-    consumer = kafka.consumer({ groupId: e.group, maxWaitTimeInMs: 200, metadataMaxAge: 1000 })
+    consumer = kafka.consumer({ groupId: e.group, maxWaitTimeInMs: 200 })
     await consumer.connect()
     await consumer.subscribe({ topics: [e.topic], fromBeginning: true })
     await consumer.run({
