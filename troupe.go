@@ -112,6 +112,11 @@ func (c *Cluster) start(ctx context.Context, config Config) (err error) {
 	for i, topic := range config.Topics {
 		topics[i] = broker.Topic(topic)
 	}
+	for _, rack := range config.Racks {
+		if err := broker.CheckSettings(map[string]string{"broker.rack": rack}, config.Brokers); err != nil {
+			return err
+		}
+	}
 	if err := cmp.Or(broker.CheckSettings(settings, config.Brokers), broker.CheckTopics(topics, config.Brokers)); err != nil {
 		return err
 	}

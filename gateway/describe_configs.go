@@ -73,6 +73,11 @@ func (g *Gateway) configsOf(view *catalog.Catalog, wanted resource) ([]config.En
 			return g.settings(view).DescribeShared(), nil
 		}
 		return g.settings(view).Describe(), nil
+	case kmsg.ConfigResourceTypeGroupConfig:
+		// A group overrides nothing. To refuse would fail the tools that list what each overrides.
+		if wanted.name != "" {
+			return nil, nil
+		}
 	}
 	return nil, errNoSuchResource
 }

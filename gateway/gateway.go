@@ -69,6 +69,8 @@ type Gateway struct {
 	actor       *actors.Ref
 	connections atomic.Uint64
 	arrivals    arrivals
+	// hidden has each hiddenBroker that has been logged.
+	hidden sync.Map
 	// lastRefusal is the second in which one was last logged.
 	lastRefusal   atomic.Int64
 	accepting     context.Context

@@ -98,3 +98,16 @@ func (c *connection) checkArrival(r *request) {
 			"address", c.socket.RemoteAddr().String(), "client", quote(client))
 	})
 }
+
+type hiddenBroker struct {
+	listener string
+	id       catalog.BrokerID
+}
+
+// warnOfHidden says, once, why a listener's clients find partitions with no leader.
+func (c *connection) warnOfHidden(id catalog.BrokerID) {
+	if _, warned := c.gateway.hidden.LoadOrStore(hiddenBroker{c.listenerName(), id}, nil); !warned {
+		c.gateway.options.Logger.Warn(fmt.Sprintf("%v has no listener named %s, so that listener's clients cannot use the partitions "+
+			"that it leads; give every broker the same names in --listen", id, c.listenerName()))
+	}
+}

@@ -146,6 +146,8 @@ func (c *connection) metadata(message *kmsg.MetadataRequest) kmsg.Response {
 	for _, broker := range view.Brokers() {
 		if told, listens := nodeOn(c.listenerName(), broker); listens && !broker.Fenced {
 			response.Brokers = append(response.Brokers, kmsg.MetadataResponseBroker{NodeID: told.id, Host: told.host, Port: told.port, Rack: told.rack})
+		} else if !broker.Fenced {
+			c.warnOfHidden(broker.ID)
 		}
 	}
 	if message.IncludeClusterAuthorizedOperations {

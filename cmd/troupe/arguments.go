@@ -30,10 +30,17 @@ func arrange(commands []*cli.Command, args []string) ([]string, error) {
 	if len(command.Subcommands) > 0 && len(args) > 0 {
 		return nil, usagef("%q needs a command; choose from %s", strings.Join(path, " "), commandNames(command.Subcommands))
 	}
-	for _, flag := range line.flagNames {
-		if findFlag(command, flag) == nil {
-			return nil, usagef("%[1]q has no flag %[2]s; \"%[1]s --help\" lists those it has", strings.Join(path, " "), flag)
+	given := map[cli.Flag]bool{}
+	for _, name := range line.flagNames {
+		flag := findFlag(command, name)
+		switch _, single := flag.(*cli.GenericFlag); {
+		case flag == nil:
+			return nil, usagef("%[1]q has no flag %[2]s; \"%[1]s --help\" lists those it has", strings.Join(path, " "), name)
+		case single && given[flag]:
+			// The last would win without a word, and might be taken to add to a list.
+			return nil, usagef("%s is given twice; give it once, with commas if it takes a list", name)
 		}
+		given[flag] = true
 	}
 	return slices.Concat(path[1:], line.flags, []string{"--"}, line.words), nil
 }

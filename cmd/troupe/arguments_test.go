@@ -51,6 +51,7 @@ func TestABadCommandLineGetsOneLineWithTheRemedy(t *testing.T) {
 		"serve --id 1":                              "needs --id and --data-dir",
 		"serve --peers 1=a:1,1=b:2":                 "id 1 is there twice",
 		"serve --peers a:1":                         "as ID=HOST:PORT",
+		"serve --listen A://a:1 --listen B://b:2":   "--listen is given twice",
 		"dev --topic a:0":                           "is not NAME:PARTITIONS",
 		"dev --log-format xml":                      "choose from json, text",
 		"fault kil 1":                               `no command "kil"; choose from kill,`,

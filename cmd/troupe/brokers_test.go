@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"os"
@@ -51,8 +52,9 @@ func TestTheBannerNamesTheProgramAsItWasRun(t *testing.T) {
 func TestABrokerThatCannotStartSaysWhyInOneLine(t *testing.T) {
 	taken, dir := listen(t).Addr().String(), t.TempDir()
 	serve := serveOnFreePorts + " --id 1 --bus 127.0.0.1:0 --log-level error"
-	start(t, serve+" --listen "+taken, "--data-dir", dir).fails(t, exitFailure, taken, "--listen")
-	start(t, serve+" --bus "+taken, "--data-dir", dir).fails(t, exitFailure, taken, "--bus")
+	for _, flag := range []string{"--listen", "--bus"} {
+		start(t, strings.Replace(serve, flag+" 127.0.0.1:0", flag+" "+taken, 1), "--data-dir", dir).fails(t, exitFailure, taken, flag)
+	}
 	start(t, serve+" --set num.partition=2", "--data-dir", dir).fails(t, exitFailure, "num.partitions")
 	start(t, serve+" --config absent.properties", "--data-dir", dir).fails(t, exitFailure, "absent.properties")
 	start(t, devOnFreePorts, "--data-dir", shared.DataDir()).fails(t, exitFailure, shared.DataDir())
@@ -60,7 +62,7 @@ func TestABrokerThatCannotStartSaysWhyInOneLine(t *testing.T) {
 
 func TestABadSettingIsReportedFirstAndWithItsOrigin(t *testing.T) {
 	taken := listen(t).Addr().(*net.TCPAddr).Port
-	start(t, fmt.Sprint(devOnFreePorts, " --temp --set num.partitions=x --port ", taken)).fails(t, exitFailure, `"x" for num.partitions`)
+	start(t, fmt.Sprint("dev --bus 127.0.0.1:0 --http 127.0.0.1:0 --temp --set num.partitions=x --port ", taken)).fails(t, exitFailure, `"x" for num.partitions`)
 
 	file := filepath.Join(t.TempDir(), "server.properties")
 	require.NoError(t, os.WriteFile(file, []byte("num.partitions=x\n"), 0o600))
@@ -192,4 +194,26 @@ func TestDevServesFurtherListeners(t *testing.T) {
 	start(t, devOnFreePorts+" --temp --listen 127.0.0.1:0").fails(t, exitUsage, "--port sets the listener PLAINTEXT")
 	start(t, devOnFreePorts+" --temp --advertise A://localhost:1").fails(t, exitUsage, "add it with --listen")
 	start(t, devOnFreePorts+" --temp --listen A://localhost").fails(t, exitFailure, "needs one HOST:PORT")
+}
+
+func TestAMisadvertisedBrokerIsNamedAndHoldsUpNoSignal(t *testing.T) {
+	t.Parallel()
+	vacant, bound := vacantAddress(t), vacantAddress(t)
+	dev := start(t, devOnFreePorts+" --temp --json --brokers 1 --topic t --listen A://"+bound+" --advertise A://"+vacant)
+	dev.stdout.await(t, `(\{.*\})\n`)
+	named := "broker 1 is advertised at " + vacant + ", which cannot be reached (connection refused)"
+	consumer := start(t, "consume t --until-end -b "+bound)
+
+	// The third line is read only once the first has been handed to the producer.
+	stdin, typed := io.Pipe()
+	defer typed.Close()
+	producer := launch(t, stdin, "produce t -b "+bound)
+	for range 3 {
+		_, err := io.WriteString(typed, "a line\n")
+		require.NoError(t, err)
+	}
+	producer.interrupt()
+	producer.fails(t, exitFailure, "interrupted, and some records were still not acknowledged", named)
+	consumer.fails(t, exitFailure, named)
+	dev.stopsCleanly(t)
 }

@@ -34,6 +34,7 @@ type client struct {
 	// bootstrap answers every question about the cluster, so that one command
 	// sees what the one before it did through the same broker.
 	bootstrap *kgo.Broker
+	unreached unreached
 }
 
 // clientCommand gives a command the flags that all Kafka commands share.
@@ -46,7 +47,10 @@ func clientCommand(command *cli.Command, action func(*cli.Context, *client) erro
 	command.Action = func(c *cli.Context) error {
 		cl.out = c.App.Writer
 		defer cl.close()
-		return action(c, &cl)
+		if err := action(c, &cl); err != nil {
+			return fmt.Errorf("%w%s", err, cl.unreached.note())
+		}
+		return nil
 	}
 	return command
 }
@@ -57,6 +61,7 @@ func (cl *client) newKafka(options ...kgo.Opt) (*kgo.Client, error) {
 		kgo.ClientID("troupe"),
 		kgo.DialTimeout(greetTimeout),
 		kgo.DisableClientMetrics(),
+		kgo.WithHooks(&cl.unreached),
 		// The defaults would take seconds to notice a new leader.
 		kgo.MetadataMinAge(retryPause),
 		kgo.RetryBackoffFn(func(failures int) time.Duration { return time.Duration(min(failures, 10)) * retryPause }),

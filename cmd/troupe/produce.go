@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -108,10 +109,13 @@ func (o *produceOptions) inspect(ctx context.Context, cl *client, name string) (
 	return min(maxBatchBytes, largestBatchLimit), nil
 }
 
-var errInterrupted = errors.New("interrupted before the end of the input")
+var (
+	errInterrupted = errors.New("interrupted before the end of the input")
+	errAbandoned   = fmt.Errorf("interrupted, and some records were still not acknowledged after %v", leaderPatience)
+)
 
 // send returns how many records got their acknowledgement. Bad input or an
-// interrupt ends the reading, and what was read is still sent; a record that
+// interrupt ends the reading, and what was read is still sent, for a while; a record that
 // fails ends the sending too. In a transaction, anything that goes wrong ends both.
 func (o *produceOptions) send(ctx context.Context, producer *kgo.Client, lines *lineReader) (acknowledged int, err error) {
 	sending, fail := context.WithCancelCause(context.WithoutCancel(ctx))
@@ -119,6 +123,7 @@ func (o *produceOptions) send(ctx context.Context, producer *kgo.Client, lines *
 	transactional := o.transactionalID != ""
 	// The coordinator's clock starts a moment after this one, at the first write.
 	startClock := sync.OnceFunc(func() { go o.watchTransaction(ctx, sending, fail) })
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(leaderPatience, func() { fail(errAbandoned) }) })()
 	var pending sync.WaitGroup
 	records, inputErr := readAhead(sending, lines)
 	for err == nil {

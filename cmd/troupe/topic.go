@@ -85,7 +85,7 @@ func createTopic(c *cli.Context, cl *client, topic kmsg.CreateTopicsRequestTopic
 func awaitLeaders(c *cli.Context, cl *client, topic string, partitionCount int32) {
 	partitions := partitionsOf(topic, int(partitionCount))
 	if silent := len(partitions) - len(cl.offsets(c.Context, partitions, latestOffset, readUncommitted, leaderPatience)); silent > 0 {
-		warn(c, fmt.Sprintf("no leader has answered for %s yet; \"troupe cluster status\" shows what is down", counted(silent, "partition")))
+		warn(c, fmt.Sprintf("no leader has answered for %s yet; \"troupe cluster status\" shows what is down", counted(silent, "partition"))+cl.unreached.note())
 	}
 }
 

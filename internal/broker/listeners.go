@@ -22,7 +22,11 @@ const DefaultListener = "PLAINTEXT"
 // NamedAddress is one item of --listen or --advertise.
 type NamedAddress struct{ Name, Address string }
 
-var listenerName = regexp.MustCompile(`^[A-Z0-9][A-Z0-9_-]{0,63}$`)
+var (
+	listenerName = regexp.MustCompile(`^[A-Z0-9][A-Z0-9_-]{0,63}$`)
+	// hostName is what Kafka allows, which covers IPv6 with a zone.
+	hostName = regexp.MustCompile(`^[0-9a-zA-Z%._:-]*$`)
+)
 
 // ParseListeners reads a list of HOST:PORT or NAME://HOST:PORT. As in Kafka, a name is in
 // any letter case. It does not look into the addresses.
@@ -40,6 +44,8 @@ func ParseListeners(flag, text string) (parsed []NamedAddress, err error) {
 			return nil, fmt.Errorf("%s has %q; a listener's name is of letters, digits, '_' and '-', as in DOCKER://HOST:PORT", flag, item)
 		case name == "SSL" || name == "SASL_SSL" || name == "SASL_PLAINTEXT":
 			return nil, fmt.Errorf("%s has %q, but every listener is plaintext; give it another name", flag, item)
+		case name == "CONTROLLER":
+			return nil, fmt.Errorf("%s has %q, but brokers reach each other over --bus, and every listener is for clients; leave it out", flag, item)
 		case addressOf(parsed, name) != "":
 			return nil, fmt.Errorf("%s has two listeners named %s; name each, as in HOST://127.0.0.1:9092,DOCKER://0.0.0.0:19092", flag, name)
 		case address == "":
@@ -99,7 +105,7 @@ func closeAll(listeners []gateway.Listener) {
 func endpointOf(name, advertise string, bound *net.TCPAddr) (catalog.Endpoint, error) {
 	host, portText, err := net.SplitHostPort(cmp.Or(advertise, bound.String()))
 	port, portErr := strconv.ParseUint(portText, 10, 16)
-	if err != nil || portErr != nil {
+	if err != nil || portErr != nil || !hostName.MatchString(host) {
 		return catalog.Endpoint{}, fmt.Errorf("--advertise needs HOST:PORT, not %q", advertise)
 	}
 	if host == "" || net.ParseIP(host).IsUnspecified() {

@@ -17,7 +17,7 @@ import (
 type lines chan string
 
 func (l lines) Write(line []byte) (int, error) {
-	if strings.Contains(string(line), "--advertise") {
+	if strings.Contains(string(line), "--listen") {
 		l <- string(line)
 	}
 	return len(line), nil
@@ -33,7 +33,8 @@ func metadataAt(t *testing.T, address string) *kmsg.MetadataResponse {
 }
 
 func TestBrokerThatLacksAListenerIsHiddenFromItsClients(t *testing.T) {
-	p, err := broker.OpenProcess(broker.ProcessOptions{Bus: anyPort},
+	log := make(lines, 8)
+	p, err := broker.OpenProcess(broker.ProcessOptions{Bus: anyPort, Logger: slog.New(slog.NewTextHandler(log, nil))},
 		broker.Options{ID: 1, DataDir: t.TempDir(), Listen: anyPort + ", inner://" + anyPort}, broker.Options{ID: 2, DataDir: t.TempDir(), Listen: anyPort})
 	require.NoError(t, err)
 	defer func() { require.NoError(t, p.Close()) }()
@@ -47,6 +48,10 @@ func TestBrokerThatLacksAListenerIsHiddenFromItsClients(t *testing.T) {
 		leaders[partition.Leader] = partition.ErrorCode
 	}
 	require.Equal(t, map[int32]int16{1: 0, -1: kerr.ListenerNotFound.Code}, leaders)
+
+	metadataAt(t, p.ListenerAddrs("INNER")[0])
+	require.Contains(t, <-log, "broker 2 has no listener named INNER")
+	require.Empty(t, log)
 }
 
 func TestClientThatIsSentElsewhereIsWarnedOfOnce(t *testing.T) {
@@ -69,6 +74,8 @@ func TestBadListenersAreRefusedWithTheRemedy(t *testing.T) {
 		"two listeners named PLAINTEXT":   {Listen: anyPort + "," + anyPort},
 		"every listener is plaintext":     {Listen: "ssl://" + anyPort},
 		"a listener's name is of letters": {Listen: "a b://" + anyPort},
+		"every listener is for clients":   {Listen: "controller://" + anyPort},
+		`not "local host:1"`:              {Listen: anyPort, Advertise: "local host:1"},
 		"needs HOST:PORT after":           {Listen: "A://"},
 		"write the same NAME:// in both":  {Listen: "A://" + anyPort, Advertise: "localhost:9092"},
 		"a host that they can reach":      {Listen: anyPort + ",B://" + anyPort, Advertise: "b://:9092"},

@@ -136,8 +136,10 @@ func unknownBrokerSetting(name string) error {
 	if advice := replacement(name); advice != "" {
 		return fmt.Errorf("unknown broker setting %s; %s", quote(name), advice)
 	}
-	nearest, _ := brokerTable.nearest(name)
-	return fmt.Errorf("unknown broker setting %s; the nearest that Troupe knows is %s", quote(name), nearest)
+	if nearest := brokerTable.nearest(name, maxHintEdits); nearest != "" {
+		return fmt.Errorf("unknown broker setting %s; the nearest that Troupe knows is %s", quote(name), nearest)
+	}
+	return fmt.Errorf("unknown broker setting %s; Troupe has no such setting", quote(name))
 }
 
 // replacement says what to use in place of a name that is Kafka's but is not a

@@ -111,6 +111,7 @@ func TestFinerSynonymWins(t *testing.T) {
 func TestBadBrokerSettingGetsOneLineWithTheRemedy(t *testing.T) {
 	for given, want := range map[string]string{
 		"num.partition=3":               "the nearest that Troupe knows is num.partitions",
+		"num.io.threads=3":              "Troupe has no such setting",
 		"NUM_PARTITIONS=3":              "the nearest that Troupe knows is num.partitions",
 		"a\nb\x1b=3":                    `"a\nb\x1b"`,
 		"listeners=:9092":               "use --listen",

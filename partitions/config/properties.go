@@ -71,7 +71,7 @@ func notApplicable(key string) string {
 	if advice := replacement(key); advice != "" {
 		return fmt.Sprintf("%s is ignored; %s.", quote(key), advice)
 	}
-	if nearest, edits := brokerTable.nearest(key); edits <= maxTypoEdits {
+	if nearest := brokerTable.nearest(key, maxTypoEdits); nearest != "" {
 		return fmt.Sprintf("%s is ignored; did you mean %s?", quote(key), nearest)
 	}
 	return quote(key) + " is ignored; Troupe has no such setting."

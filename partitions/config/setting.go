@@ -133,16 +133,21 @@ func (t table) ineffective(values map[string]string) (warnings []string) {
 // maxEchoRunes bounds the text that is quoted back or compared for a typo.
 const maxEchoRunes = 80
 
-// nearest returns the name that is fewest edits away, whatever the letter case.
-func (t table) nearest(name string) (best string, edits int) {
+// maxHintEdits is how far a name may be from one that is offered in its place.
+const maxHintEdits = 6
+
+// nearest returns the name that is fewest edits away, whatever the letter case, or "" if none is within so many.
+func (t table) nearest(name string, within int) (best string) {
 	name = strings.ToLower(name[:min(len(name), maxEchoRunes)])
-	edits = math.MaxInt
 	for _, candidate := range sortedNames(t) {
-		if distance := smetrics.WagnerFischer(name, candidate, 1, 1, 1); distance < edits {
-			best, edits = candidate, distance
+		if gap := len(name) - len(candidate); max(gap, -gap) > within {
+			continue
+		}
+		if distance := smetrics.WagnerFischer(name, candidate, 1, 1, 1); distance <= within {
+			best, within = candidate, distance-1
 		}
 	}
-	return best, edits
+	return best
 }
 
 // quote keeps a user's text short, on one line and free of control characters.

@@ -101,9 +101,12 @@ func (b *Broker) checkCompactionLags(overrides map[string]string) error {
 }
 
 func unknownTopicSetting(name string) error {
-	nearest, _ := topicTable.nearest(name)
+	nearest := topicTable.nearest(name, maxHintEdits)
 	if row := inheritor(name); row != nil {
 		nearest = row.name
+	}
+	if nearest == "" {
+		return refusal.New(kerr.InvalidConfig, "unknown topic setting %s", quote(name))
 	}
 	return refusal.New(kerr.InvalidConfig, "unknown topic setting %s; the nearest is %s", quote(name), nearest)
 }

@@ -104,7 +104,8 @@ var allowed = map[string][]excuse{
 		{kmsg.DescribeConfigs, anyStep, "Resources[*].Configs[troupe.commit.rule]", absent, present},
 	},
 	"Configs of loggers, client metrics and groups": {
-		{kmsg.DescribeConfigs, "loggers, client metrics and groups", "Resources[1].ErrorCode", "NONE", "INVALID_REQUEST"},
+		{kmsg.DescribeConfigs, "loggers and client metrics", "Resources[1].ErrorCode", "NONE", "INVALID_REQUEST"},
+		{kmsg.DescribeConfigs, "a group", "Resources[g].Configs", present, null},
 		{kmsg.ListConfigResources, anyStep, "ConfigResources[1 again]", present, absent},
 	},
 	"A ratio of NaN": {

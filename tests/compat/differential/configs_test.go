@@ -82,9 +82,11 @@ func describeConfigsRequests(s *session) {
 		return describeConfigs(resource{ResourceType: kind, ResourceName: "1", ConfigNames: []string{"colour"}})
 	}
 	s.ask("an unknown type of resource", ofType(3))
-	for _, kind := range []kmsg.ConfigResourceType{kmsg.ConfigResourceTypeBrokerLogger, kmsg.ConfigResourceTypeClientMetrics, kmsg.ConfigResourceTypeGroupConfig} {
-		s.ask("loggers, client metrics and groups", ofType(kind))
+	for _, kind := range []kmsg.ConfigResourceType{kmsg.ConfigResourceTypeBrokerLogger, kmsg.ConfigResourceTypeClientMetrics} {
+		s.ask("loggers and client metrics", ofType(kind))
 	}
+	s.ask("a group", describeConfigs(resource{ResourceType: kmsg.ConfigResourceTypeGroupConfig, ResourceName: "g", ConfigNames: []string{"consumer.session.timeout.ms"}}))
+	s.ask("a group with no name", describeConfigs(resource{ResourceType: kmsg.ConfigResourceTypeGroupConfig}))
 }
 
 func alterConfigsRequests(s *session) {
