@@ -77,7 +77,8 @@ func TestKafkaAdminToolsDoTheirEverydayWork(t *testing.T) {
 		var described struct {
 			Brokers []struct{ LogDirs []struct{ Partitions []log } }
 		}
-		require.NoError(t, json.Unmarshal([]byte(printed[strings.Index(printed, "{"):]), &described))
+		_, object, _ := strings.Cut(printed, "{")
+		require.NoError(t, json.Unmarshal([]byte("{"+object), &described))
 		require.Len(t, described.Brokers, cluster.Size)
 		for _, broker := range described.Brokers {
 			require.ElementsMatch(t, []log{{"orders-0", 300}, {"orders-1", 0}}, broker.LogDirs[0].Partitions)

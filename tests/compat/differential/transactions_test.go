@@ -268,8 +268,8 @@ func transactionalCommitRequests(s *session) {
 }
 
 func markerRequests(s *session) {
+	s.newProducer("x") // So that there is an earlier epoch.
 	topic, p := s.topic("t", 3), s.newProducer("x")
-	p = s.newProducer("x")
 	marker := func(p producer, coordinatorEpoch int32, places ...partitions) *kmsg.WriteTxnMarkersRequest {
 		return &kmsg.WriteTxnMarkersRequest{Markers: []kmsg.WriteTxnMarkersRequestMarker{{
 			ProducerID: p.id, ProducerEpoch: p.epoch, CoordinatorEpoch: coordinatorEpoch,
