@@ -17,6 +17,9 @@ import (
 
 const recordsPerWriter = 20
 
+// anHourAgo stamps records before any broker would, and too lately for retention to take them.
+var anHourAgo = time.Now().Add(-time.Hour).UnixMilli()
+
 func TestClientsReadOneAnothersRecordsInEveryCodec(t *testing.T) {
 	ctx, c := start(t, subject)
 	exchange(t, ctx, c)
@@ -74,7 +77,7 @@ func samples(partition int32, label string) []record {
 		records[i] = record{
 			Partition: partition,
 			Offset:    int64(i),
-			Timestamp: 1_700_000_000_000 + int64(i*7%recordsPerWriter)*1001,
+			Timestamp: anHourAgo + int64(i*7%recordsPerWriter)*1001,
 			Key:       []byte(strings.Repeat(text, 10)),
 			Value:     []byte(strings.Repeat(text, 20)),
 			Headers:   []header{{"writer", []byte(label)}, {"twice", []byte("é")}, {"twice", []byte("ü")}},

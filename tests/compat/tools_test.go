@@ -61,7 +61,7 @@ func TestKafkaDumpLogReadsEveryKindOfFile(t *testing.T) {
 		for range batchSize {
 			n := len(written)
 			written = append(written, record{
-				Timestamp: 1_700_000_000_000 + int64(n+n%7*3), // rising, though not at every step
+				Timestamp: anHourAgo + int64(n+n%7*3), // rising, though not at every step
 				Key:       fmt.Appendf(nil, "key-%d", n),
 				Value:     fmt.Appendf(nil, "%01000d", n),
 			})
