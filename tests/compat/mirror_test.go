@@ -85,16 +85,22 @@ func TestMirrorMakerCopiesTopicsAndGroupOffsetsFromKafka(t *testing.T) {
 	require.NoError(t, err)
 	defer client.Close()
 	target := kadm.NewClient(client)
-	require.NoError(t, cluster.Await(ctx, func() error {
-		committed, err := target.FetchOffsets(ctx, group)
-		done, _ := committed.Lookup(topic, 0)
-		behind, found := committed.Lookup(topic, 1)
-		require.LessOrEqual(t, behind.At, int64(halfway), "a group was placed later than it was")
-		if err == nil && (done.At != written || !found) {
-			err = fmt.Errorf("the group has committed %v", committed.Offsets().Sorted())
-		}
-		return err
-	}))
+	awaitAtEnd := func(partition int32) (committed kadm.OffsetResponses) {
+		require.NoError(t, cluster.Await(ctx, func() (err error) {
+			committed, err = target.FetchOffsets(ctx, group)
+			if position, _ := committed.Lookup(topic, partition); err == nil && position.At != written {
+				err = fmt.Errorf("the group has committed %v", committed.Offsets().Sorted())
+			}
+			return err
+		}))
+		return committed
+	}
+	// MirrorMaker is exact only at the end of a partition. Elsewhere it may give no offset at all.
+	behind, _ := awaitAtEnd(0).Lookup(topic, 1)
+	assert.LessOrEqual(t, behind.At, int64(halfway), "the group was placed later than it was")
+	positions.AddOffset(topic, 1, first+written, -1)
+	require.NoError(t, source.CommitAllOffsets(ctx, group, positions))
+	awaitAtEnd(1)
 
 	want := convert(originals, func(r *kgo.Record) record { r.Offset -= first; return fromFranz(r) })
 	var copies []*kgo.Record
