@@ -1,6 +1,8 @@
 package disk_test
 
 import (
+	"errors"
+	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -24,9 +26,10 @@ func TestLossOfPowerLeavesEachFileAsItWasSynced(t *testing.T) {
 		use := func(t *rapid.T, do func(path string, file disk.File, content []byte) error) {
 			path := paths.Draw(t, "path")
 			content, err := disk.ReadFile(volume, path)
-			if err != nil {
-				t.Skip()
+			if errors.Is(err, fs.ErrNotExist) {
+				t.Skip("no such file yet, so rapid draws another step")
 			}
+			require.NoError(t, err)
 			file, err := volume.Open(path)
 			require.NoError(t, err)
 			require.NoError(t, do(path, file, content))
