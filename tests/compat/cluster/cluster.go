@@ -193,8 +193,17 @@ func (c *Cluster) peers(separator string, addr func(*Broker) string) string {
 // Await polls until condition returns nil. When ctx ends first, it returns the
 // condition's last complaint, which says more than "deadline exceeded" does.
 func Await(ctx context.Context, condition func() error) error {
+	return poll(ctx, condition, func(time.Duration) time.Duration { return 100 * time.Millisecond })
+}
+
+// AwaitClosely is Await for a wait that is being timed. It adds at most a fortieth.
+func AwaitClosely(ctx context.Context, condition func() error) error {
+	return poll(ctx, condition, func(waited time.Duration) time.Duration { return max(waited/40, time.Millisecond) })
+}
+
+func poll(ctx context.Context, condition func() error, pause func(waited time.Duration) time.Duration) error {
 	var complaint error
-	for {
+	for began := time.Now(); ; {
 		err := condition()
 		if err == nil {
 			return nil
@@ -205,7 +214,7 @@ func Await(ctx context.Context, condition func() error) error {
 		select {
 		case <-ctx.Done():
 			return fmt.Errorf("%w: %w", context.Cause(ctx), complaint)
-		case <-time.After(100 * time.Millisecond):
+		case <-time.After(pause(time.Since(began))):
 		}
 	}
 }

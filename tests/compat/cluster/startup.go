@@ -12,9 +12,9 @@ import (
 	"time"
 )
 
-// TimeStart returns how long a new cluster takes until every broker serves, and ends it.
-// Whatever a system must prepare before its first start is not counted.
-func TimeStart(ctx context.Context, system System, dir string) (time.Duration, error) {
+// TimeStart returns how long it takes from the launch of a new cluster until use returns,
+// and ends the cluster. Whatever a system must prepare before its first start is not counted.
+func TimeStart(ctx context.Context, system System, dir string, use func(*Cluster) error) (time.Duration, error) {
 	c, err := layOut(system, Size, dir, nil)
 	if err != nil {
 		return 0, err
@@ -25,16 +25,19 @@ func TimeStart(ctx context.Context, system System, dir string) (time.Duration, e
 	}); err != nil {
 		return 0, err
 	}
-	began := time.Now()
-	if _, err := c.start(ctx); err != nil {
-		return 0, err
-	}
 	defer c.Close()
+	began := time.Now()
+	if err = c.Each(ctx, (*Broker).Launch); err == nil {
+		err = use(c)
+	}
+	if err != nil {
+		return 0, fmt.Errorf("start %s: %w\n%s", system, err, c.Logs())
+	}
 	return time.Since(began), nil
 }
 
-// TimeDev is TimeStart for the cluster that `troupe dev` runs in one process. Its word that
-// it is ready is put to the same test as Kafka's brokers are.
+// TimeDev returns how long `troupe dev` takes until each of its brokers answers Metadata
+// and lists itself.
 func (t Troupe) TimeDev(ctx context.Context, dir string) (time.Duration, error) {
 	cmd := exec.CommandContext(ctx, t.binary, "dev", "--temp", "--port", "0", "--json")
 	cmd.Env, cmd.Stderr = append(Environ(), "TMPDIR="+dir), os.Stderr

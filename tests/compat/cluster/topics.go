@@ -3,6 +3,8 @@ package cluster
 import (
 	"context"
 	"fmt"
+	"io/fs"
+	"os"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -27,6 +29,29 @@ func (c *Cluster) CreateTopic(ctx context.Context, topic string, partitions int3
 		return fmt.Errorf("create topic %s: %w", topic, err)
 	}
 	return c.AwaitInSync(ctx, topic)
+}
+
+// DeleteTopic returns once the topic's files are gone.
+func (c *Cluster) DeleteTopic(ctx context.Context, topic string, partitions int32) error {
+	client, err := kgo.NewClient(kgo.SeedBrokers(c.Addrs()...))
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	if _, err := kadm.NewClient(client).DeleteTopic(ctx, topic); err != nil {
+		return fmt.Errorf("delete topic %s: %w", topic, err)
+	}
+	return Await(ctx, func() error {
+		for _, b := range c.Brokers {
+			for partition := range partitions {
+				// Kafka gives a folder a suffix until it is removed.
+				if left, _ := fs.Glob(os.DirFS(b.DataDir), c.system.partitionGlob(topic, partition)+"*"); len(left) > 0 {
+					return fmt.Errorf("%s still has %s", b, left[0])
+				}
+			}
+		}
+		return nil
+	})
 }
 
 // AwaitInSync returns once every broker says that each of the topic's

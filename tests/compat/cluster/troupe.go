@@ -35,6 +35,9 @@ func BuildTroupe(ctx context.Context, dir string) (Troupe, error) {
 	return Troupe{binary: binary}, nil
 }
 
+// TroupeAt is a build that was made elsewhere.
+func TroupeAt(binary string) Troupe { return Troupe{binary: binary} }
+
 // Root returns the top folder of the checkout. The working directory must be
 // within tests/compat.
 func Root(ctx context.Context) (string, error) {

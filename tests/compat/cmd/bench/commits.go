@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync/atomic"
 	"time"
@@ -22,9 +23,6 @@ const (
 func commitBenchmark() benchmark {
 	return benchmark{
 		name: "Commits", part: "groups",
-		method: fmt.Sprintf("Each of %d classic groups has one member, on a connection of its own, which commits one offset as soon as "+
-			"its last is acknowledged. A round is %s or %d commits, whichever ends first, and the last offsets must then be there. "+
-			"A step of the warm-up is %d commits.", committingGroups, roundCommitTime, roundCommits, stepCommits),
 		warm:        newCommitters,
 		warmUpSteps: 10,
 		stepBytes:   stepCommits * (offsetBytes + batchOverhead),
@@ -48,10 +46,9 @@ func newCommitters(ctx context.Context, c *cluster.Cluster) (warmLoad, error) {
 	load := &committers{cluster: c}
 	for addr, groups := range byAddr {
 		for _, group := range groups {
-			m, err := dialAndJoin(ctx, addr, group, 1)
+			m, err := dialAndJoin(ctx, addr, group, memberTopic, 1)
 			if err != nil {
-				load.close()
-				return nil, err
+				return nil, errors.Join(err, load.close(ctx))
 			}
 			load.members = append(load.members, m)
 		}
@@ -59,10 +56,11 @@ func newCommitters(ctx context.Context, c *cluster.Cluster) (warmLoad, error) {
 	return load, nil
 }
 
-func (c *committers) close() {
+func (c *committers) close(context.Context) error {
 	for _, m := range c.members {
 		m.connection.Close()
 	}
+	return nil
 }
 
 func (c *committers) warmUp(ctx context.Context) error {

@@ -47,17 +47,37 @@ func call[Response kmsg.Response](c *connection, request kmsg.Request) (Response
 	if _, err := c.Write(c.buffer); err != nil {
 		return response, err
 	}
-	if _, err := io.ReadFull(c.input, c.buffer[:4]); err != nil {
-		return response, err
+	return response, c.receive(response)
+}
+
+// receive reads the next response, whose version must be set.
+func (c *connection) receive(response kmsg.Response) error {
+	var length [4]byte
+	if _, err := io.ReadFull(c.input, length[:]); err != nil {
+		return err
 	}
-	size := int(binary.BigEndian.Uint32(c.buffer))
+	size := int(binary.BigEndian.Uint32(length[:]))
 	c.buffer = slices.Grow(c.buffer[:0], size)[:size]
 	if _, err := io.ReadFull(c.input, c.buffer); err != nil {
-		return response, err
+		return err
 	}
 	header := 4 // the correlation id
-	if request.IsFlexible() {
+	if response.IsFlexible() {
 		header++ // and no tags
 	}
-	return response, response.ReadFrom(c.buffer[header:])
+	return response.ReadFrom(c.buffer[header:])
+}
+
+// ask makes one call on a connection of its own.
+func ask[Response kmsg.Response](ctx context.Context, addr string, request kmsg.Request) (response Response, err error) {
+	c, err := dial(ctx, addr)
+	if err != nil {
+		return response, err
+	}
+	defer c.Close()
+	err = c.during(ctx, func() (err error) {
+		response, err = call[Response](c, request)
+		return err
+	})
+	return response, err
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"log"
 	"os"
 	"path/filepath"
@@ -13,7 +12,7 @@ import (
 	"github.com/troupe/troupe/tests/compat/cluster"
 )
 
-// An entrant is a system, and what has been found of it so far.
+// An entrant is a system that is measured.
 type entrant struct {
 	name   string
 	system cluster.System
@@ -22,24 +21,22 @@ type entrant struct {
 	dir string
 	// kept is the cluster of the warm benchmarks, while they last.
 	kept *site
-
-	values   map[measure][]float64
-	warmUps  map[string]warmUp // by benchmark
-	logBytes int64             // the size of every replica's .log files, as each cluster ended
 }
 
-func newEntrant(name string, system cluster.System, dir string) *entrant {
-	return &entrant{name: name, system: system, dir: dir, values: map[measure][]float64{}, warmUps: map[string]warmUp{}}
-}
-
-func enter(ctx context.Context, name, dir string) ([]*entrant, error) {
+func enter(ctx context.Context, name, against, dir string) ([]*entrant, error) {
 	var entrants []*entrant
 	if name == "troupe" || name == "both" {
 		troupe, err := cluster.BuildTroupe(ctx, dir)
 		if err != nil {
 			return nil, err
 		}
-		entrants = append(entrants, newEntrant("Troupe", troupe, dir))
+		entrants = append(entrants, &entrant{name: "Troupe", system: troupe, dir: dir})
+	}
+	if against != "" {
+		if name != "both" {
+			return nil, errors.New("-against takes Kafka's place, so it does not go with -system")
+		}
+		return append(entrants, &entrant{name: filepath.Base(against), system: cluster.TroupeAt(against), dir: dir}), nil
 	}
 	if name == "kafka" || name == "both" {
 		kafka, err := cluster.FindKafka(ctx)
@@ -50,17 +47,12 @@ func enter(ctx context.Context, name, dir string) ([]*entrant, error) {
 		if err != nil {
 			return nil, err
 		}
-		entrants = append(entrants, newEntrant(fmt.Sprintf("Kafka %s (%s)", kafka.Version, java), kafka, dir))
+		entrants = append(entrants, &entrant{name: fmt.Sprintf("Kafka %s (%s)", kafka.Version, java), system: kafka, dir: dir})
 	}
 	if len(entrants) == 0 {
 		return nil, errors.New("-system must be troupe, kafka or both")
 	}
 	return entrants, nil
-}
-
-func (b benchmark) admits(system cluster.System) bool {
-	_, troupe := system.(cluster.Troupe)
-	return troupe || !b.troupeOnly
 }
 
 // A site is a running cluster and its data.
@@ -111,15 +103,5 @@ func (s *site) check(err error) error {
 // end stops the cluster, and deletes its data.
 func (s *site) end() error {
 	s.Close()
-	err := filepath.WalkDir(s.dir, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || filepath.Ext(path) != ".log" {
-			return err
-		}
-		info, err := entry.Info()
-		if err == nil {
-			s.entrant.logBytes += info.Size()
-		}
-		return err
-	})
-	return errors.Join(err, os.RemoveAll(s.dir))
+	return os.RemoveAll(s.dir)
 }

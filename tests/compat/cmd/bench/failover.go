@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/troupe/troupe/tests/compat/cluster"
@@ -15,11 +14,14 @@ const (
 	stallPatience = 30 * time.Second
 )
 
+var (
+	brokerStall     = measure{"Longest stall after `kill -9` of a leader, s", 2}
+	controllerStall = measure{"Longest stall when it is also the controller, s", 2}
+)
+
 func failoverBenchmark() benchmark {
 	return benchmark{
 		name: "Failover", part: "failover", fresh: measureStalls,
-		method: fmt.Sprintf("A stall is the longest that any of %d partitions goes without an ack, at one record a partition every %s. "+
-			"Every acknowledged record must then be read back once, in order.", load.Partitions, stallTick),
 		roundBytes: 2 * int64(stallPatience/stallTick) * load.Partitions * (load.RecordSize + batchOverhead),
 	}
 }
@@ -27,7 +29,7 @@ func failoverBenchmark() benchmark {
 // measureStalls kills a broker that is not the controller, brings it back, and
 // kills the controller.
 func measureStalls(ctx context.Context, c *cluster.Cluster) ([]figure, error) {
-	brokerStall, victim, err := stall(ctx, c, "kill-broker", 1)
+	ofBroker, victim, err := stall(ctx, c, "kill-broker", 1)
 	if err != nil {
 		return nil, err
 	}
@@ -37,11 +39,8 @@ func measureStalls(ctx context.Context, c *cluster.Cluster) ([]figure, error) {
 	if err := c.AwaitInSync(ctx, "kill-broker"); err != nil {
 		return nil, err
 	}
-	controllerStall, _, err := stall(ctx, c, "kill-controller", 0)
-	return []figure{
-		{measure{"Longest stall after `kill -9` of a leader, s", 2}, brokerStall.Seconds()},
-		{measure{"The same, when it is also the controller, s", 2}, controllerStall.Seconds()},
-	}, err
+	ofController, _, err := stall(ctx, c, "kill-controller", 0)
+	return []figure{{brokerStall, ofBroker.Seconds()}, {controllerStall, ofController.Seconds()}}, err
 }
 
 // stall kills the broker whose id is so many places after the controller's,

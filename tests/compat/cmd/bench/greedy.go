@@ -35,10 +35,6 @@ const (
 func greedyBenchmark() benchmark {
 	return benchmark{
 		name: "Greedy clients", part: "greedy", fresh: measureGreed, troupeOnly: true,
-		method: fmt.Sprintf("For each abuse, %d connections keep at one new broker process for %s, and dial again when they are closed. "+
-			"Meanwhile a new client writes a record of %d bytes there and reads it back, every %s. "+
-			"The run fails if the broker passes %d MiB, or the client is not served.",
-			greedyConnections, greedyTime, politeBytes, politePause, greedyMemoryLimit/mebibyte),
 		// Only one broker has the records.
 		roundBytes: int64(len(abuses)) * int64(greedyTime/politePause+1) * politeBytes / cluster.Size,
 	}

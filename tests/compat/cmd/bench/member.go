@@ -34,11 +34,16 @@ type member struct {
 	commits    kmsg.OffsetCommitRequest
 }
 
-// prepareGroups makes memberTopic and, by asking for a coordinator, offsetsTopic.
+// prepareGroups makes memberTopic and offsetsTopic.
 func prepareGroups(ctx context.Context, c *cluster.Cluster, partitions int32) error {
 	if err := c.CreateTopic(ctx, memberTopic, partitions, nil); err != nil {
 		return err
 	}
+	return awaitOffsetsTopic(ctx, c)
+}
+
+// awaitOffsetsTopic has the brokers make it, by asking for a coordinator.
+func awaitOffsetsTopic(ctx context.Context, c *cluster.Cluster) error {
 	if _, err := c.Coordinator(ctx, "any"); err != nil {
 		return err
 	}
@@ -72,13 +77,13 @@ func coordinators(ctx context.Context, c *cluster.Cluster, groups []string) (map
 }
 
 // dialAndJoin is join on a new connection, which the caller must close.
-func dialAndJoin(ctx context.Context, addr, group string, partitions int32) (m *member, err error) {
+func dialAndJoin(ctx context.Context, addr, group, topic string, partitions int32) (m *member, err error) {
 	coordinator, err := dial(ctx, addr)
 	if err != nil {
 		return nil, err
 	}
 	if err := coordinator.during(ctx, func() (err error) {
-		m, err = join(ctx, coordinator, group, partitions)
+		m, err = join(ctx, coordinator, group, topic, partitions)
 		return err
 	}); err != nil {
 		coordinator.Close()
@@ -87,9 +92,9 @@ func dialAndJoin(ctx context.Context, addr, group string, partitions int32) (m *
 	return m, nil
 }
 
-// join makes a stable group whose member owns the first partitions of memberTopic.
-func join(ctx context.Context, coordinator *connection, group string, partitions int32) (*member, error) {
-	subscription := kmsg.ConsumerMemberMetadata{Topics: []string{memberTopic}}
+// join makes a stable group whose member owns the first partitions of a topic.
+func join(ctx context.Context, coordinator *connection, group, topic string, partitions int32) (*member, error) {
+	subscription := kmsg.ConsumerMemberMetadata{Topics: []string{topic}}
 	request := &kmsg.JoinGroupRequest{
 		Version: 3, // the last in which a new member joins with one request
 		Group:   group, SessionTimeoutMillis: int32(memberSession.Milliseconds()), RebalanceTimeoutMillis: 60_000, ProtocolType: "consumer",
@@ -104,7 +109,7 @@ func join(ctx context.Context, coordinator *connection, group string, partitions
 		return nil, fmt.Errorf("join %s: %w", group, err)
 	}
 
-	owned, offsets := kmsg.ConsumerMemberAssignmentTopic{Topic: memberTopic}, kmsg.OffsetCommitRequestTopic{Topic: memberTopic}
+	owned, offsets := kmsg.ConsumerMemberAssignmentTopic{Topic: topic}, kmsg.OffsetCommitRequestTopic{Topic: topic}
 	for partition := range partitions {
 		owned.Partitions = append(owned.Partitions, partition)
 		offsets.Partitions = append(offsets.Partitions, kmsg.OffsetCommitRequestTopicPartition{Partition: partition, LeaderEpoch: -1})
@@ -136,6 +141,19 @@ func (m *member) commit() error {
 	for i := range offsets {
 		offsets[i].Offset++
 	}
+	return m.commitAsIs()
+}
+
+// commitAt commits the same offset for each of the member's partitions.
+func (m *member) commitAt(offset int64) error {
+	offsets := m.commits.Topics[0].Partitions
+	for i := range offsets {
+		offsets[i].Offset = offset
+	}
+	return m.commitAsIs()
+}
+
+func (m *member) commitAsIs() error {
 	response, err := call[*kmsg.OffsetCommitResponse](m.connection, &m.commits)
 	if err != nil {
 		return err
@@ -165,7 +183,7 @@ func checkOffsets(ctx context.Context, c *cluster.Cluster, members ...*member) e
 	}
 	for _, m := range members {
 		for _, sent := range m.commits.Topics[0].Partitions {
-			if stored, _ := fetched[m.commits.Group].Fetched.Lookup(memberTopic, sent.Partition); stored.At != sent.Offset {
+			if stored, _ := fetched[m.commits.Group].Fetched.Lookup(m.commits.Topics[0].Topic, sent.Partition); stored.At != sent.Offset {
 				return fmt.Errorf("%s committed offset %d of partition %d, but has %d", m.commits.Group, sent.Offset, sent.Partition, stored.At)
 			}
 		}

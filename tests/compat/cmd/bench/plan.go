@@ -1,12 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
 
 	"github.com/troupe/troupe/tests/compat/cluster"
-	"github.com/troupe/troupe/tests/compat/load"
 )
 
 const (
@@ -14,7 +14,7 @@ const (
 	gigabyte = 1_000_000_000
 	mebibyte = 1 << 20
 
-	// diskBudget bounds all that a run writes: every replica in every benchmark.
+	// diskBudget bounds what one benchmark writes: every replica of every system, in its warm-up and all its rounds.
 	diskBudget = 10 * gigabyte
 
 	// batchOverhead bounds what a record adds to its key and value when it has a
@@ -23,36 +23,37 @@ const (
 	recordOverhead = 16
 )
 
-// A plan is how much a run does.
+// A plan is how much each benchmark does.
 type plan struct {
-	rounds     int
-	warmUp     time.Duration
-	floodBytes int64 // of record values in a round; zero until fit has chosen it
+	// rounds, unless it is 0, overrides each benchmark's own.
+	rounds int
+	warmUp time.Duration
+	quick  bool
 }
 
-// fit gives the flood what the rest leaves of the disk budget, or checks that the
-// size asked for is within that. It counts every part, so that -only changes no load.
-func (p plan) fit(systems ...cluster.System) (plan, error) {
-	if p.rounds < 1 || p.floodBytes < 0 || p.warmUp < 0 {
-		return p, errors.New("-rounds must be at least 1, and neither -mb nor -warm-up may be negative")
+// scaled returns the bytes of a round.
+func (p plan) scaled(bytes int64) int64 {
+	if p.quick {
+		return bytes / 2
 	}
-	rounds, left := min(int64(p.rounds), diskBudget/megabyte), int64(diskBudget/cluster.Size)
-	for _, b := range benchmarks(0) {
-		for _, system := range systems {
-			if b.admits(system) {
-				left -= int64(b.warmUpSteps)*b.stepBytes + rounds*b.roundBytes
-			}
-		}
+	return bytes
+}
+
+func (p plan) roundsOf(b benchmark) int {
+	if p.quick {
+		return cmp.Or(p.rounds, 3)
 	}
-	most := left / int64(len(systems)) / rounds / (load.RecordSize + recordOverhead) * load.RecordSize
-	most -= most % megabyte
-	switch {
-	case most < megabyte:
-		return p, fmt.Errorf("%d rounds do not fit the %d GB that a run may write; ask for fewer", p.rounds, diskBudget/gigabyte)
-	case p.floodBytes > most:
-		return p, fmt.Errorf("a run may write %d GB in all; lower -mb to %d, or ask for fewer rounds", diskBudget/gigabyte, most/megabyte)
-	case p.floodBytes == 0:
-		p.floodBytes = most
+	return cmp.Or(p.rounds, b.rounds, 3)
+}
+
+// check refuses a benchmark that so many systems cannot run within the disk budget.
+func (p plan) check(b benchmark, systems int) error {
+	if p.rounds < 0 || p.warmUp < 0 {
+		return errors.New("neither -rounds nor -warm-up may be negative")
 	}
-	return p, nil
+	left := diskBudget/cluster.Size/int64(systems) - b.setUpBytes - int64(b.warmUpSteps)*b.stepBytes
+	if most := left / max(b.roundBytes, 1); int64(p.roundsOf(b)) > most {
+		return fmt.Errorf("%s: %d rounds would write more than %d GB; ask for at most %d", b.name, p.roundsOf(b), diskBudget/gigabyte, most)
+	}
+	return nil
 }

@@ -2,134 +2,112 @@ package main
 
 import (
 	"context"
-	"crypto/rand"
 	"fmt"
 	"time"
-
-	"github.com/twmb/franz-go/pkg/kgo"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/troupe/troupe/tests/compat/cluster"
 	"github.com/troupe/troupe/tests/compat/load"
 )
 
 const (
-	floodTopic = "throughput"
-
-	// The Java producer's defaults for linger.ms and buffer.memory.
-	linger      = 5 * time.Millisecond
-	bufferBytes = 32 << 20
-
-	// The flood makes too few requests to warm a JVM within the disk budget. So a
-	// step of the warm-up is mostly small requests, with a burst of the flood.
-	smallRequests  = 1000 * load.Partitions
-	smallValueSize = 16
-	burstRecords   = 5000
-
-	noiseRecords = 16 << 10
+	crowdSize = 200
+	// These are the bytes that a replica stores in a round, and in a step of the warm-up.
+	floodRound, floodStep = 280 * megabyte, 50 * megabyte
+	crowdRound, crowdStep = 90 * megabyte, 30 * megabyte
 )
 
-func produceBenchmark(bytes int64) benchmark {
+var (
+	// usual is the flood of any measure that names no other.
+	usual     = flood{shape: shape{recordSize: load.RecordSize, batchBytes: javaBatchBytes}}
+	crowd     = flood{shape: shape{recordSize: load.RecordSize}, crowd: crowdSize}
+	flushEach = map[string]string{"flush.messages": "1"}
+
+	shapes = []shape{
+		usual.shape,
+		{recordSize: load.RecordSize, batchBytes: javaBatchBytes, lz4: true},
+		{recordSize: 100, batchBytes: javaBatchBytes},
+		{recordSize: 100, batchBytes: javaBatchBytes, lz4: true},
+		{recordSize: load.RecordSize, batchBytes: 256 << 10},
+	}
+
+	requestRate = measure{fmt.Sprintf("Requests a second from %d connections", crowdSize), 0}
+	flushedRate = measure{"Produce with `flush.messages=1`, MB/s", 0}
+	flushedOnes = measure{fmt.Sprintf("The same from %d connections, requests a second", crowdSize), 0}
+	loadedRSS   = measure{"Peak resident memory after producing, MiB", 0}
+)
+
+func produceRate(s shape) measure { return measure{fmt.Sprintf("Produce, %v, MB/s", s), 0} }
+
+func produceCPU(s shape) measure { return measure{fmt.Sprintf("Brokers' CPU, %v, s per GB", s), 2} }
+
+// floodBenchmark warms up with small runs of the flood itself.
+func floodBenchmark(part, name string, f flood, stepBytes, roundBytes int64, figures func(floodCost) []figure) benchmark {
 	return benchmark{
-		name: "Producing", part: "produce",
-		method: fmt.Sprintf("One idempotent acks=all franz-go client, with %s of linger and a buffer of %d MiB, writes %d MB of "+
-			"uncompressed random records of %d bytes to %d partitions of %d replicas, with min.insync.replicas=2. "+
-			"A step of the warm-up is %d requests of one small record, and %d records of the load.",
-			linger, bufferBytes/mebibyte, bytes/megabyte, load.RecordSize, load.Partitions, cluster.Size, smallRequests, burstRecords),
-		warm: func(ctx context.Context, c *cluster.Cluster) (warmLoad, error) {
-			return newFlood(ctx, c, bytes/load.RecordSize)
-		},
-		warmUpSteps: 10,
-		stepBytes:   smallRequests*(smallValueSize+batchOverhead) + burstRecords*(load.RecordSize+recordOverhead),
-		roundBytes:  bytes / load.RecordSize * (load.RecordSize + recordOverhead),
+		part: part, name: name, rounds: 5, warmUpSteps: 4, stepBytes: stepBytes, roundBytes: roundBytes,
+		warm: stateless(func(ctx context.Context, c *cluster.Cluster, bytes int64) ([]figure, error) {
+			found, err := f.run(ctx, c, bytes)
+			return figures(found), err
+		}, stepBytes, roundBytes),
 	}
 }
 
-// A flood writes incompressible records as fast as the brokers acknowledge them.
-type flood struct {
-	cluster *cluster.Cluster
-	client  *kgo.Client
-	noise   []byte
-	records int64 // in a round
-	acked   int64 // since the topic was made
+func produceBenchmark(s shape, p plan) benchmark {
+	return floodBenchmark("produce", fmt.Sprint("Producing records of ", s), flood{shape: s}, floodStep, p.scaled(floodRound), func(found floodCost) []figure {
+		perGigabyte := func(cpu time.Duration) float64 { return cpu.Seconds() * gigabyte / float64(found.values) }
+		figures := []figure{{produceRate(s), found.megabytesPerSecond()}, {produceCPU(s), perGigabyte(found.cpu)}}
+		if s == usual.shape {
+			figures = append(figures, figure{measure{fmt.Sprintf("Client's CPU, %v, s per GB", s), 2}, perGigabyte(found.clientCPU)})
+		}
+		if s == shapes[len(shapes)-1] {
+			figures = append(figures, figure{loadedRSS, float64(found.peakRSS) / mebibyte})
+		}
+		return figures
+	})
 }
 
-func newFlood(ctx context.Context, c *cluster.Cluster, records int64) (*flood, error) {
-	if err := c.CreateTopic(ctx, floodTopic, load.Partitions, nil); err != nil {
-		return nil, err
+// crowdBenchmark comes first, with a long warm-up: its many requests are what warms a JVM.
+func crowdBenchmark(p plan) benchmark {
+	b := floodBenchmark("connections", "Many connections", crowd, crowdStep, p.scaled(crowdRound), func(found floodCost) []figure {
+		return []figure{
+			{requestRate, found.recordsPerSecond()},
+			{measure{"Brokers' CPU, µs per request", 0}, float64(found.cpu.Microseconds()) / float64(found.records)},
+		}
+	})
+	b.warmUpSteps = 15
+	return b
+}
+
+func flushBenchmarks(p plan) []benchmark {
+	batches, ones := usual, crowd
+	batches.configs, ones.configs = flushEach, flushEach
+	return []benchmark{
+		floodBenchmark("flush", "Syncing every batch", batches, floodStep/5, p.scaled(floodRound/2), func(found floodCost) []figure {
+			return []figure{{flushedRate, found.megabytesPerSecond()}}
+		}),
+		floodBenchmark("flush", "Syncing every record", ones, crowdStep/20, p.scaled(crowdRound/10), func(found floodCost) []figure {
+			return []figure{{flushedOnes, found.recordsPerSecond()}}
+		}),
 	}
-	noise := make([]byte, noiseRecords*load.RecordSize)
-	rand.Read(noise)
-	client, err := load.NewProducer(c, kgo.ProducerLinger(linger), kgo.MaxBufferedBytes(bufferBytes))
-	return &flood{cluster: c, client: client, noise: noise, records: records}, err
 }
 
-func (f *flood) close() { f.client.Close() }
-
-func (f *flood) warmUp(ctx context.Context) error {
-	var clients errgroup.Group
-	for partition := range int32(load.Partitions) {
-		clients.Go(func() error {
-			client, err := load.NewProducer(f.cluster)
-			if err != nil {
-				return err
-			}
-			defer client.Close()
-			for range smallRequests / load.Partitions {
-				record := &kgo.Record{Topic: floodTopic, Partition: partition, Value: make([]byte, smallValueSize)}
-				if err := client.ProduceSync(ctx, record).FirstErr(); err != nil {
-					return err
+// idempotenceBenchmark runs a flood with and without producer ids, taking turns to go first.
+func idempotenceBenchmark(name string, f flood, bytes int64) benchmark {
+	without := f
+	without.anonymous = true
+	pair := []flood{f, without}
+	return benchmark{
+		part: "idempotence", name: "Idempotence, " + name, troupeOnly: true, rounds: 10, warmUpSteps: 1, stepBytes: 2 * bytes, roundBytes: 2 * bytes,
+		warm: stateless(func(ctx context.Context, c *cluster.Cluster, _ int64) ([]figure, error) {
+			rates := map[bool]float64{}
+			pair[0], pair[1] = pair[1], pair[0]
+			for _, f := range pair {
+				found, err := f.run(ctx, c, bytes)
+				if err != nil {
+					return nil, err
 				}
+				rates[f.anonymous] = found.recordsPerSecond()
 			}
-			return nil
-		})
+			return []figure{{measure{"Throughput with idempotence / without, " + name, 2}, rates[false] / rates[true]}}, nil
+		}, 0, 0),
 	}
-	if err := clients.Wait(); err != nil {
-		return err
-	}
-	f.acked += smallRequests
-	return f.write(ctx, burstRecords)
-}
-
-func (f *flood) measure(ctx context.Context) ([]figure, error) {
-	spent, err := costOf(f.cluster, func() error { return f.write(ctx, f.records) })
-	if err != nil {
-		return nil, err
-	}
-	bytes := float64(f.records * load.RecordSize)
-	return []figure{
-		{measure{"Throughput, MB/s", 0}, bytes / megabyte / spent.elapsed.Seconds()},
-		{measure{"Peak resident memory of the three brokers, MiB", 0}, float64(spent.peakRSS) / mebibyte},
-		{measure{"Brokers' CPU time, s per GB", 1}, spent.cpu.Seconds() * gigabyte / bytes},
-	}, f.checkCommitted(ctx)
-}
-
-// write deals records to the partitions in turn, and returns once all are acknowledged.
-func (f *flood) write(ctx context.Context, records int64) error {
-	var first kgo.FirstErrPromise
-	for n := int64(0); n < records && ctx.Err() == nil; n++ {
-		value := f.noise[n%noiseRecords*load.RecordSize:][:load.RecordSize]
-		f.client.Produce(ctx, &kgo.Record{Topic: floodTopic, Partition: int32(n % load.Partitions), Value: value}, first.Promise())
-	}
-	if err := f.client.Flush(ctx); err != nil {
-		return err
-	}
-	f.acked += records
-	return first.Err()
-}
-
-// checkCommitted fails unless the high watermarks add up to what was acknowledged.
-func (f *flood) checkCommitted(ctx context.Context) error {
-	ends, err := load.EndOffsets(ctx, f.client, floodTopic)
-	if err != nil {
-		return err
-	}
-	var committed int64
-	for _, end := range ends {
-		committed += end
-	}
-	if committed != f.acked {
-		return fmt.Errorf("%d records were acknowledged but %d are committed", f.acked, committed)
-	}
-	return nil
 }

@@ -45,10 +45,6 @@ func rebalanceBenchmark(p protocol) benchmark {
 	const bytes = (groupSize + 2*leaves + groupSize) * groupSize * memberBytes
 	return benchmark{
 		name: "Rebalancing, " + p.name + " protocol", part: "groups",
-		method: fmt.Sprintf("%d franz-go members share as many partitions with the %s assignor, beat every %s, and fetch nothing. "+
-			"The time runs from when one begins to leave until all the others are in the next generation or epoch and own every "+
-			"partition, so it includes the wait for a heartbeat. A round, like a step of the warm-up, is the median of %d leaves.",
-			groupSize, p.assignor, heartbeat, leaves),
 		warm: func(ctx context.Context, c *cluster.Cluster) (warmLoad, error) {
 			r := &rebalancer{cluster: c, protocol: p, topic: "shared-" + p.name}
 			return r, c.CreateTopic(ctx, r.topic, groupSize, nil)
@@ -65,7 +61,7 @@ type rebalancer struct {
 	groups   int
 }
 
-func (*rebalancer) close() {}
+func (*rebalancer) close(context.Context) error { return nil }
 
 func (r *rebalancer) warmUp(ctx context.Context) error {
 	_, err := r.measure(ctx)

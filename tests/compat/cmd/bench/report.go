@@ -12,78 +12,96 @@ import (
 	"github.com/shirou/gopsutil/v4/disk"
 	"github.com/shirou/gopsutil/v4/host"
 	"github.com/shirou/gopsutil/v4/mem"
-
-	"github.com/troupe/troupe/tests/compat/cluster"
+	"golang.org/x/text/language"
+	"golang.org/x/text/message"
+	"golang.org/x/text/number"
 )
 
-// table gives each measure's median and range and, for two entrants, the ratio
-// of their medians.
-func table(measures []measure, entrants []*entrant) string {
-	heading := []string{"Measure"}
-	for _, e := range entrants {
-		heading = append(heading, e.name)
-	}
-	if len(entrants) == 2 {
-		heading = append(heading, fmt.Sprintf("%s / %s", entrants[0].system, entrants[1].system))
-	}
-	rows := [][]string{heading, append([]string{"---"}, slices.Repeat([]string{"---:"}, len(heading)-1)...)}
+// findings is what a section's rounds found.
+type findings struct {
+	// names has the entrants', Troupe's first.
+	names []string
+	rows  []*row
+}
 
-	for _, measure := range measures {
-		row := []string{measure.name}
-		var medians []float64
-		for _, e := range entrants {
-			values := e.values[measure]
-			if len(values) == 0 {
-				continue
-			}
-			medians = append(medians, median(values))
-			row = append(row, fmt.Sprintf("%.[1]*[2]f (%.[1]*[3]f–%.[1]*[4]f)", measure.decimals, median(values), slices.Min(values), slices.Max(values)))
-		}
-		if len(medians) == 2 {
-			row = append(row, fmt.Sprintf("%.2f", medians[0]/medians[1]))
-		}
-		// Troupe comes first, so only the last cells can be empty.
-		rows = append(rows, append(row, make([]string, len(heading)-len(row))...))
+// A row has each entrant's values of a measure.
+type row struct {
+	measure
+	values [2][]float64
+}
+
+func (f *findings) add(entrant int, found figure) {
+	r := f.row(found.measure)
+	if r == nil {
+		r = &row{measure: found.measure}
+		f.rows = append(f.rows, r)
 	}
+	r.values[entrant] = append(r.values[entrant], found.value)
+}
+
+func (f *findings) row(m measure) *row {
+	if at := slices.IndexFunc(f.rows, func(r *row) bool { return r.measure == m }); at >= 0 {
+		return f.rows[at]
+	}
+	return nil
+}
+
+func (r *row) compared() bool { return len(r.values[0]) > 0 && len(r.values[1]) > 0 }
+
+func (r *row) ratio() float64 { return median(r.values[0]) / median(r.values[1]) }
+
+// tied reports whether the two spreads overlap.
+func (r *row) tied() bool {
+	return slices.Min(r.values[0]) <= slices.Max(r.values[1]) && slices.Min(r.values[1]) <= slices.Max(r.values[0])
+}
+
+func (r *row) ratioText() string {
+	text := fmt.Sprintf("%.2f", r.ratio())
+	if r.ratio() < 0.1 {
+		text = fmt.Sprintf("%.3f", r.ratio())
+	}
+	if r.tied() {
+		return "parity (" + text + ")"
+	}
+	return text
+}
+
+// table gives each measure's median and range and, for two entrants, the ratio of
+// their medians and how that stands to its target.
+func (f *findings) table() string {
+	heading := []string{"Measure", f.names[0]}
+	if slices.ContainsFunc(f.rows, (*row).compared) {
+		heading = append(heading, f.names[1], "Ratio")
+	}
+	rows := [][]string{nil, nil}
+	for _, r := range f.rows {
+		cells := []string{r.name, r.spread(0)}
+		if r.compared() {
+			cells = append(cells, r.spread(1), r.ratioText())
+			if t, aimed := targets[r.measure]; aimed && strings.HasPrefix(f.names[1], "Kafka") {
+				cells, heading = append(cells, t.String(), t.verdict(r)), append(heading[:4], "Must, goal", "Reached")
+			}
+		}
+		rows = append(rows, cells)
+	}
+	rows[0], rows[1] = heading, append([]string{"---"}, slices.Repeat([]string{"---:"}, len(heading)-1)...)
 
 	var text strings.Builder
-	for _, row := range rows {
-		fmt.Fprintf(&text, "| %s |\n", strings.Join(row, " | "))
+	for _, cells := range rows {
+		fmt.Fprintf(&text, "| %s |\n", strings.Join(append(cells, make([]string, len(heading)-len(cells))...), " | "))
 	}
 	return text.String()
+}
+
+func (r *row) spread(entrant int) string {
+	values := r.values[entrant]
+	format := func(value float64) number.Formatter { return number.Decimal(value, number.Scale(r.decimals)) }
+	return message.NewPrinter(language.English).Sprintf("%v (%v–%v)", format(median(values)), format(slices.Min(values)), format(slices.Max(values)))
 }
 
 func median(values []float64) float64 {
 	sorted := slices.Sorted(slices.Values(values))
 	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
-}
-
-// conditions says how the figures were got.
-func (c *contest) conditions(benchmarks []benchmark) string {
-	var logBytes int64
-	for _, e := range c.entrants {
-		logBytes += e.logBytes
-	}
-	var text strings.Builder
-	fmt.Fprintf(&text, "Median (lowest–highest); rounds: %d. A cluster is %d processes, and the clients share their machine.\n", c.rounds, cluster.Size)
-	fmt.Fprintf(&text, "Brokers have their defaults, but for %s.\n", strings.Join(settings, ", "))
-	fmt.Fprintf(&text, "The logs came to %.1f GB, after any compaction.\n\n", float64(logBytes)/gigabyte)
-	for _, b := range benchmarks {
-		if !slices.ContainsFunc(c.entrants, func(e *entrant) bool { return b.admits(e.system) }) {
-			continue
-		}
-		if b.warm == nil {
-			fmt.Fprintf(&text, "- **%s**, on a new cluster each round. %s\n", b.name, b.method)
-			continue
-		}
-		fmt.Fprintf(&text, "- **%s**, on one warm cluster. %s\n", b.name, b.method)
-		for _, e := range c.entrants {
-			if steps, ran := e.warmUps[b.name]; ran {
-				fmt.Fprintf(&text, "  - %s warmed up for %d of %d steps, in %s\n", e.system, len(steps), b.warmUpSteps, steps)
-			}
-		}
-	}
-	return text.String()
 }
 
 func describeMachine(ctx context.Context, dir string) (string, error) {
@@ -94,7 +112,8 @@ func describeMachine(ctx context.Context, dir string) (string, error) {
 	if err := errors.Join(cpuErr, memoryErr, kernelErr, diskErr); err != nil {
 		return "", fmt.Errorf("describe this machine: %w", err)
 	}
+	release, _, _ := strings.Cut(kernel, "-")
 	return fmt.Sprintf("Machine: %d cores of %s, %.0f GiB, %s %s on %s, data on %s; %s.",
 		runtime.NumCPU(), processors[0].ModelName, float64(memory.Total)/(1<<30),
-		runtime.GOOS, kernel, runtime.GOARCH, usage.Fstype, runtime.Version()), nil
+		runtime.GOOS, release, runtime.GOARCH, usage.Fstype, runtime.Version()), nil
 }

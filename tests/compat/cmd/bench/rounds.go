@@ -7,32 +7,70 @@ import (
 	"log"
 	"slices"
 	"time"
+
+	"github.com/troupe/troupe/tests/compat/cluster"
 )
 
 // patience bounds a round, or a step of a warm-up. It turns a hang into a message.
 const patience = 5 * time.Minute
 
-// A contest runs benchmarks, and leaves their figures with its entrants.
+// A contest runs benchmarks, a section at a time.
 type contest struct {
 	plan
 	entrants []*entrant
-	// measures is in the order in which they were first found.
-	measures []measure
+	// found is of the section that is running.
+	found *findings
+	// begun counts the benchmarks, for the progress.
+	begun, expected int
 }
 
-func (c *contest) run(ctx context.Context, benchmarks []benchmark) (err error) {
-	defer func() { err = errors.Join(err, c.endKept()) }()
+// admitted returns the entrants that run a benchmark.
+func (c *contest) admitted(b benchmark) []*entrant {
+	return slices.DeleteFunc(slices.Clone(c.entrants), func(e *entrant) bool {
+		_, troupe := e.system.(cluster.Troupe)
+		return b.troupeOnly && !troupe
+	})
+}
+
+// expect checks all that is to be run, before any is.
+func (c *contest) expect(benchmarks []benchmark) error {
+	if c.expected = len(benchmarks); c.expected == 0 {
+		return errors.New("no load is left by -only, -match and -system together")
+	}
 	for _, b := range benchmarks {
-		entrants := slices.DeleteFunc(slices.Clone(c.entrants), func(e *entrant) bool { return !b.admits(e.system) })
+		if err := c.check(b, len(c.admitted(b))); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// peak is the last entrant's rate for the usual flood: Kafka's, if it takes part. It is 0 until that has run.
+func (c *contest) peak() float64 {
+	if r := c.found.row(produceRate(usual.shape)); r != nil {
+		return median(r.values[len(c.entrants)-1])
+	}
+	return 0
+}
+
+func (c *contest) run(ctx context.Context, benchmarks []benchmark) (_ *findings, err error) {
+	defer func() { err = errors.Join(err, c.endKept()) }()
+	c.found = new(findings)
+	for _, e := range c.entrants {
+		c.found.names = append(c.found.names, e.name)
+	}
+	for _, b := range benchmarks {
+		c.begun++
+		log.Printf("== load %d of %d: %s", c.begun, c.expected, b.name)
 		run := c.runFresh
 		if b.warm != nil {
 			run = c.runWarm
 		}
-		if err := run(ctx, b, entrants); err != nil {
-			return fmt.Errorf("%s: %w", b.name, err)
+		if err := run(ctx, b, c.admitted(b)); err != nil {
+			return nil, fmt.Errorf("%s: %w", b.name, err)
 		}
 	}
-	return nil
+	return c.found, nil
 }
 
 func (c *contest) runWarm(ctx context.Context, b benchmark, entrants []*entrant) (err error) {
@@ -44,7 +82,7 @@ func (c *contest) runWarm(ctx context.Context, b benchmark, entrants []*entrant)
 	}
 	loads := map[*entrant]warmLoad{}
 	for _, e := range entrants {
-		log.Printf("%s, warm-up: %s", b.name, e.name)
+		log.Printf("warm-up: %s", e.name)
 		setUp, cancel := context.WithTimeout(ctx, patience)
 		defer cancel()
 		if e.kept == nil {
@@ -55,8 +93,14 @@ func (c *contest) runWarm(ctx context.Context, b benchmark, entrants []*entrant)
 		if loads[e], err = b.warm(setUp, e.kept.Cluster); err != nil {
 			return e.kept.check(err)
 		}
-		defer loads[e].close()
-		if e.warmUps[b.name], err = warm(ctx, e.kept.Cluster, loads[e], b.warmUpSteps, c.warmUp); err != nil {
+		defer func() {
+			if err == nil { // Otherwise the cluster ends, and the load with it.
+				ctx, cancel := context.WithTimeout(ctx, patience)
+				defer cancel()
+				err = loads[e].close(ctx)
+			}
+		}()
+		if err = warm(ctx, e.kept.Cluster, loads[e], b.warmUpSteps, c.warmUp); err != nil {
 			return e.kept.check(fmt.Errorf("warm up: %w", err))
 		}
 	}
@@ -92,9 +136,9 @@ func (c *contest) runFresh(ctx context.Context, b benchmark, entrants []*entrant
 // follows the other.
 func (c *contest) alternate(ctx context.Context, b benchmark, order []*entrant, round func(context.Context, *entrant) ([]figure, error)) error {
 	order = slices.Clone(order)
-	for number := 1; number <= c.rounds; number++ {
+	for number := 1; number <= c.roundsOf(b); number++ {
 		for _, e := range order {
-			log.Printf("%s, round %d of %d: %s", b.name, number, c.rounds, e.name)
+			log.Printf("round %d of %d: %s", number, c.roundsOf(b), e.name)
 			ctx, cancel := context.WithTimeout(ctx, patience)
 			figures, err := round(ctx, e)
 			cancel()
@@ -103,10 +147,7 @@ func (c *contest) alternate(ctx context.Context, b benchmark, order []*entrant, 
 			}
 			for _, f := range figures {
 				log.Printf("  %s: %.*f", f.name, f.decimals, f.value)
-				if !slices.Contains(c.measures, f.measure) {
-					c.measures = append(c.measures, f.measure)
-				}
-				e.values[f.measure] = append(e.values[f.measure], f.value)
+				c.found.add(slices.Index(c.entrants, e), f)
 			}
 		}
 		slices.Reverse(order)

@@ -24,8 +24,6 @@ const (
 func groupMemoryBenchmark() benchmark {
 	return benchmark{
 		name: "Memory of groups", part: "groups", troupeOnly: true, fresh: measureGroupMemory,
-		method: "Each group is classic and stable, with one member and one offset. The figure is the three brokers' resident size " +
-			"once they are idle, less what it was with " + offsetsTopic + " in place and no group.",
 		roundBytes: manyGroups * (memberBytes + offsetBytes + 2*batchOverhead),
 	}
 }
@@ -80,7 +78,7 @@ func makeGroups(ctx context.Context, c *cluster.Cluster, groups []string) error 
 				defer coordinator.Close()
 				return coordinator.during(ctx, func() error {
 					for _, group := range share {
-						m, err := join(ctx, coordinator, group, 1)
+						m, err := join(ctx, coordinator, group, memberTopic, 1)
 						if err == nil {
 							err = m.commit()
 						}
@@ -99,10 +97,6 @@ func makeGroups(ctx context.Context, c *cluster.Cluster, groups []string) error 
 func loadTimeBenchmark() benchmark {
 	return benchmark{
 		name: "Load time", part: "groups", troupeOnly: true, fresh: measureLoadTimes,
-		method: fmt.Sprintf("One group commits to the same %d partitions, over %d connections. A commit here is one partition's offset, "+
-			"which is one record in the log, and a request carries %[1]d. The coordinator is killed as soon as the last is "+
-			"acknowledged, with no wait for compaction. The figures are its successor's own, which must then have the last offsets.",
-			loadedPartitions, loadingConnections),
 		roundBytes: mostOffsets * (offsetBytes + recordOverhead + batchOverhead/loadedPartitions),
 	}
 }
@@ -116,7 +110,7 @@ func measureLoadTimes(ctx context.Context, c *cluster.Cluster) (figures []figure
 	if err != nil {
 		return nil, err
 	}
-	m, err := dialAndJoin(ctx, coordinator.Addr, group, loadedPartitions)
+	m, err := dialAndJoin(ctx, coordinator.Addr, group, memberTopic, loadedPartitions)
 	if err != nil {
 		return nil, err
 	}

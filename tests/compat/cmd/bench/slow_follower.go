@@ -37,11 +37,6 @@ const (
 func slowFollowerBenchmark() benchmark {
 	return benchmark{
 		name: "A slow follower", part: "slow-follower",
-		method: fmt.Sprintf("One idempotent acks=all franz-go client, with no linger, sends %d records of %d bytes a second to %d partitions, "+
-			"and %d are timed from when each was due. Brokers reach each other through proxies, which add %s to the round trips of one. "+
-			"It is not the controller, leads none of the partitions, and must be in every ISR at a look every %s. "+
-			"A step of the warm-up is %d requests of one record.",
-			pacedRate, pacedValueSize, pacedPartitions, timedRecords, slowness, isrInterval, stepRequests),
 		warm: newPacedLoad, linked: true,
 		warmUpSteps: 10,
 		stepBytes:   stepRequests * (pacedValueSize + batchOverhead),
@@ -68,7 +63,10 @@ func newPacedLoad(_ context.Context, c *cluster.Cluster) (warmLoad, error) {
 	return &pacedLoad{cluster: c, client: client, rules: rules, delays: []time.Duration{0, slowness}, topics: map[string]bool{}}, err
 }
 
-func (p *pacedLoad) close() { p.client.Close() }
+func (p *pacedLoad) close(context.Context) error {
+	p.client.Close()
+	return nil
+}
 
 // arrange picks the broker after the controller to be slowed, so that every round has the
 // same shape whoever the controller is. It returns a topic which that broker only follows.

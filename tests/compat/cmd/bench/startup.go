@@ -2,23 +2,24 @@ package main
 
 import (
 	"context"
-	"time"
 
 	"github.com/troupe/troupe/tests/compat/cluster"
+	"github.com/troupe/troupe/tests/compat/load"
 )
+
+var firstWrite = measure{"From start to the first acknowledged write, s", 2}
 
 func startupBenchmark() benchmark {
 	return benchmark{
 		name: "Starting", part: "startup",
-		method: "The time runs from the launch of `troupe dev --temp`, or of three Kafka brokers at once, until each broker answers Metadata " +
-			"and lists itself. Kafka's storage is formatted beforehand, and that is not counted.",
 		unstarted: func(ctx context.Context, system cluster.System, dir string) ([]figure, error) {
-			start := func() (time.Duration, error) { return cluster.TimeStart(ctx, system, dir) }
-			if troupe, embeds := system.(cluster.Troupe); embeds {
-				start = func() (time.Duration, error) { return troupe.TimeDev(ctx, dir) }
+			elapsed, err := cluster.TimeStart(ctx, system, dir, func(c *cluster.Cluster) error { return topic{c, "first", load.Partitions}.open(ctx) })
+			figures := []figure{{firstWrite, elapsed.Seconds()}}
+			if troupe, embeds := system.(cluster.Troupe); embeds && err == nil {
+				elapsed, err = troupe.TimeDev(ctx, dir)
+				figures = append(figures, figure{measure{"Until `troupe dev` is ready, s", 2}, elapsed.Seconds()})
 			}
-			elapsed, err := start()
-			return []figure{{measure{"Time until a new cluster of three is ready, s", 2}, elapsed.Seconds()}}, err
+			return figures, err
 		},
 	}
 }

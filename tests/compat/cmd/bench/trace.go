@@ -45,10 +45,6 @@ const (
 func traceBenchmark() benchmark {
 	return benchmark{
 		name: "Tracing", part: "trace", troupeOnly: true,
-		method: fmt.Sprintf("Idempotent acks=all clients write records of %d bytes to %d partitions. A turn is four runs: without, with, with and "+
-			"without a `troupe trace --json --heartbeats --internal` that prints to a file. A round has one turn in which %d clients with %s of linger "+
-			"write %d records a run in large batches, and %d in which a client for each partition sends one record a request for %s, or %d in all.",
-			tracedValueSize, load.Partitions, batchingClients, linger, batchedRecords, singleTurns, singleTime, singleRecords),
 		warm:        newTracedLoad,
 		warmUpSteps: 1,
 		stepBytes:   batchedBytes + singleBytes,
@@ -69,22 +65,22 @@ func newTracedLoad(ctx context.Context, c *cluster.Cluster) (warmLoad, error) {
 	for i := range batchingClients + load.Partitions {
 		clients, options := &t.single, []kgo.Opt(nil)
 		if i < batchingClients {
-			clients, options = &t.batching, []kgo.Opt{kgo.ProducerLinger(linger), kgo.MaxBufferedRecords(batchedRecords / 20)}
+			clients, options = &t.batching, []kgo.Opt{kgo.ProducerLinger(5 * time.Millisecond), kgo.MaxBufferedRecords(batchedRecords / 20)}
 		}
 		client, err := load.NewProducer(c, options...)
 		if err != nil {
-			t.close()
-			return nil, err
+			return nil, errors.Join(err, t.close(ctx))
 		}
 		*clients = append(*clients, client)
 	}
 	return t, nil
 }
 
-func (t *tracedLoad) close() {
+func (t *tracedLoad) close(context.Context) error {
 	for _, client := range append(t.batching, t.single...) {
 		client.Close()
 	}
+	return nil
 }
 
 func (t *tracedLoad) warmUp(ctx context.Context) error {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync/atomic"
 	"time"
@@ -34,10 +35,6 @@ const (
 func transactionBenchmark() benchmark {
 	return benchmark{
 		name: "Transactions", part: "transactions",
-		method: fmt.Sprintf("Each of %d franz-go producers commits one transaction after another, in version 2 of the protocol: "+
-			"%d records of %d bytes, in one batch to each of two of %d partitions. A round is %s or %d transactions, whichever "+
-			"ends first, and read_committed must then find every record. A step of the warm-up is %d transactions.",
-			transactingProducers, transactionRecords, transactedValueSize, load.Partitions, roundTransactionTime, roundTransactions, stepTransactions),
 		warm:        newTransactors,
 		warmUpSteps: 10,
 		stepBytes:   stepTransactions * transactionBytes,
@@ -73,17 +70,17 @@ func newTransactors(ctx context.Context, c *cluster.Cluster) (warmLoad, error) {
 			})
 		}
 		if err != nil {
-			t.close()
-			return nil, err
+			return nil, errors.Join(err, t.close(ctx))
 		}
 	}
 	return t, nil
 }
 
-func (t *transactors) close() {
+func (t *transactors) close(context.Context) error {
 	for _, producer := range t.producers {
 		producer.Close()
 	}
+	return nil
 }
 
 func (t *transactors) warmUp(ctx context.Context) error {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"log"
-	"strings"
 	"syscall"
 	"time"
 
@@ -13,9 +12,10 @@ import (
 
 // A cost is what some work took.
 type cost struct {
-	elapsed time.Duration
-	cpu     time.Duration // the brokers'
-	peakRSS uint64
+	elapsed   time.Duration
+	cpu       time.Duration // the brokers'
+	clientCPU time.Duration
+	peakRSS   uint64
 }
 
 func costOf(c *cluster.Cluster, work func() error) (cost, error) {
@@ -23,24 +23,27 @@ func costOf(c *cluster.Cluster, work func() error) (cost, error) {
 	if err != nil {
 		return cost{}, err
 	}
-	began := time.Now()
+	began, ownBefore := time.Now(), ownCPU()
 	if err := work(); err != nil {
 		return cost{}, err
 	}
-	elapsed := time.Since(began)
+	elapsed, own := time.Since(began), ownCPU()-ownBefore
 	after, err := c.Usage()
-	return cost{elapsed, after.CPU - before.CPU, after.PeakRSS}, err
+	return cost{elapsed, after.CPU - before.CPU, own, after.PeakRSS}, err
 }
 
-// A warmUp is the cost of each of its steps. They are equal work, so the brokers
-// are warm once their CPU time stops falling.
-type warmUp []cost
+func ownCPU() time.Duration {
+	var usage syscall.Rusage
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // It fails only for an unknown subject.
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
 
 // warm does so many steps, or as many as begin within limit. A JVM compiles what
 // has run often, on threads that must share the cores with the load, so each step
-// ends with a rest in which they catch up.
-func warm(ctx context.Context, c *cluster.Cluster, load warmLoad, steps int, limit time.Duration) (done warmUp, _ error) {
-	for end := time.Now().Add(limit); len(done) < steps && time.Now().Before(end); {
+// ends with a rest in which they catch up. The steps are equal work, so the brokers
+// are warm once their CPU time stops falling.
+func warm(ctx context.Context, c *cluster.Cluster, load warmLoad, steps int, limit time.Duration) error {
+	for done, end := 0, time.Now().Add(limit); done < steps && time.Now().Before(end); done++ {
 		step, err := costOf(c, func() error {
 			ctx, cancel := context.WithTimeout(ctx, patience)
 			defer cancel()
@@ -50,22 +53,11 @@ func warm(ctx context.Context, c *cluster.Cluster, load warmLoad, steps int, lim
 			return settle(ctx, c)
 		})
 		if err != nil {
-			return nil, err
+			return err
 		}
-		done = append(done, step)
-		log.Printf("  step %d of %d: %.1f s, and %.1f s of the brokers' CPU time", len(done), steps, step.elapsed.Seconds(), step.cpu.Seconds())
+		log.Printf("  step %d of %d: %.1f s, and %.1f s of the brokers' CPU time", done+1, steps, step.elapsed.Seconds(), step.cpu.Seconds())
 	}
-	return done, nil
-}
-
-func (w warmUp) String() string {
-	var elapsed time.Duration
-	var cpu []string
-	for _, step := range w {
-		elapsed += step.elapsed
-		cpu = append(cpu, fmt.Sprintf("%.1f", step.cpu.Seconds()))
-	}
-	return fmt.Sprintf("%.0f s; the brokers' CPU seconds in each step: [%s]", elapsed.Seconds(), strings.Join(cpu, " "))
+	return nil
 }
 
 // settle returns once the kernel has no writes pending and the brokers use under
