@@ -73,6 +73,11 @@ func parseEnvelope(data []byte) (header envelopeHeader, frames []byte, err error
 	return header, frames, err
 }
 
+// overhead bounds what appendTo appends.
+func (f *frame) overhead() int {
+	return 1 + len(f.kind) + binary.MaxVarintLen64 + 4*binary.MaxVarintLen32
+}
+
 func (f *frame) appendTo(dst []byte) []byte {
 	dst = append(binary.AppendUvarint(dst, uint64(len(f.kind))), f.kind...)
 	dst = binary.AppendUvarint(dst, f.id)

@@ -1,8 +1,9 @@
 package bus
 
 import (
-	"slices"
 	"sync"
+
+	"github.com/troupe/troupe/bus/buffer"
 )
 
 const (
@@ -21,7 +22,7 @@ type inbound struct {
 	creditDue func()
 	// partial holds messages that still lack pieces, at most maxSplit of them.
 	// Only the lane's goroutine touches it.
-	partial map[uint64][]byte
+	partial map[uint64]*buffer.Buffer
 
 	mu sync.Mutex
 	// seen is the end of the latest envelope. Whatever lies before it and is
@@ -45,31 +46,39 @@ func (in *inbound) advance(start position, frameBytes int) bool {
 	return true
 }
 
-// assemble returns the whole message once piece completes it.
-func (in *inbound) assemble(f frame, piece []byte) ([]byte, bool) {
-	if f.length == f.size {
-		return piece, true
-	}
-	sofar := in.partial[f.id]
+// assemble adds a piece to its message, and returns that once it is whole.
+func (in *inbound) assemble(f frame, piece []byte) (whole *buffer.Buffer) {
+	sofar, begun := in.partial[f.id]
 	delete(in.partial, f.id)
-	if len(sofar) != f.offset || len(in.partial) == maxSplit {
-		return nil, false
+	var held []byte
+	if begun {
+		held = sofar.Bytes
 	}
-	if have := len(sofar) + len(piece); have > cap(sofar) {
+	have := len(held) + len(piece)
+	if len(held) != f.offset || have < f.size && len(in.partial) == maxSplit {
+		return nil
+	}
+	if !begun || have > cap(held) {
 		// The claimed size is believed only up to a point; past it, memory
 		// follows the bytes that really come.
-		sofar = slices.Grow(sofar, max(have, min(f.size, creditBytes, creditBytes/envelopeBytes*have))-len(sofar))
+		larger := buffer.New(min(f.size, 2*have+min(creditBytes, 30*have)))
+		larger.Bytes = append(larger.Bytes[:0], held...)
+		if begun {
+			sofar.Recycle()
+		}
+		sofar = larger
 	}
-	if sofar = append(sofar, piece...); len(sofar) == f.size {
-		return sofar, true
+	if sofar.Bytes = append(sofar.Bytes, piece...); have == f.size {
+		return sofar
 	}
 	in.partial[f.id] = sofar
-	return nil, false
+	return nil
 }
 
-func (in *inbound) hold(delivery *Delivery) {
+// hold charges for a delivery, whose body lies in memory, until it is done.
+func (in *inbound) hold(delivery *Delivery, memory *buffer.Buffer) {
 	charge := int64(min(len(delivery.Body), maxCharge))
-	delivery.held = in
+	delivery.held, delivery.memory = in, memory
 	delivery.charge.Store(charge)
 	in.mu.Lock()
 	defer in.mu.Unlock()

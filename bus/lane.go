@@ -3,9 +3,12 @@ package bus
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/troupe/troupe/bus/buffer"
 )
 
 // HeartbeatInterval is how often each lane shows that it is alive.
@@ -62,28 +65,21 @@ func (l *lane) beat() {
 // no actor.
 func (l *lane) send(ctx context.Context) {
 	node := l.peer.node
-	subject := l.id.subject(node.id, l.peer.id)
-	var envelope []byte
+	out := publisher{server: node.server, subject: l.id.subject(node.id, l.peer.id)}
+	defer out.close()
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-l.wake:
 		}
-		for node.gate.Pass(node.done) {
-			beatDue := l.beatDue.Swap(false)
-			envelope = appendEnvelopeHeader(envelope[:0], l.header())
-			headerSize := len(envelope)
-			envelope = l.outbox.pack(envelope)
-			if len(envelope) == headerSize && !beatDue {
-				break
-			}
+		// Whoever is ready to run may have more to send. On an idle broker nobody is.
+		runtime.Gosched()
+		for node.gate.Pass(node.done) && (l.beatDue.Swap(false) || l.outbox.sendable()) {
+			envelope := l.outbox.pack(appendEnvelopeHeader(out.blank(), l.header()))
 			// A failure is a loss like any other; the next envelope reveals it.
 			if mute, _ := node.impairments.Load().cut(l.peer); !mute {
-				_ = node.publishers[l.id].Publish(subject, envelope)
-			}
-			if len(envelope) < envelopeBytes {
-				break
+				_ = out.publish(ctx, envelope)
 			}
 		}
 	}
@@ -103,7 +99,7 @@ func (l *lane) header() *envelopeHeader {
 	return header
 }
 
-// receive takes one envelope from the peer.
+// receive takes one envelope from the peer, and keeps none of it.
 func (l *lane) receive(data []byte) {
 	peer := l.peer
 	if _, deaf := peer.node.impairments.Load().cut(peer); deaf || !peer.node.gate.Pass(peer.node.done) {
@@ -127,7 +123,7 @@ func (l *lane) receive(data []byte) {
 
 	in := l.inbound.Load()
 	if in == nil || in.session != header.Session {
-		in = &inbound{session: header.Session, creditDue: peer.lanes[controlLane].beat, partial: map[uint64][]byte{}}
+		in = &inbound{session: header.Session, creditDue: peer.lanes[controlLane].beat, partial: map[uint64]*buffer.Buffer{}}
 		l.inbound.Store(in)
 		// The peer's queue is shut until it learns that we hear this session.
 		in.creditDue()
@@ -148,16 +144,25 @@ func (l *lane) deliver(in *inbound, frames []byte) error {
 			return err
 		}
 		frames = rest
-		message, whole := in.assemble(f, piece)
+		var memory *buffer.Buffer
+		// A data message's body must outlast its envelope, and goes to memory that is used again.
+		if f.length < f.size || l.id == dataLane && f.headerSize < f.size {
+			if memory = in.assemble(f, piece); memory == nil {
+				continue
+			}
+			piece = memory.Bytes
+		}
 		handle := l.peer.node.handlers[f.kind]
-		if !whole || handle == nil {
+		if handle == nil {
 			continue
 		}
-		delivery := &Delivery{From: l.peer.id, Body: message[f.headerSize:]}
-		if l.id == dataLane {
-			in.hold(delivery)
+		delivery := &Delivery{From: l.peer.id, Body: piece[f.headerSize:]}
+		if l.id == dataLane && memory != nil {
+			in.hold(delivery, memory)
+		} else if memory == nil {
+			delivery.Body = append([]byte(nil), delivery.Body...)
 		}
-		if err := handle(message[:f.headerSize], delivery); err != nil {
+		if err := handle(piece[:f.headerSize], delivery); err != nil {
 			delivery.Done()
 			l.peer.complain(fmt.Sprintf("malformed %q message: %v", f.kind, err))
 		}

@@ -30,9 +30,12 @@ func newWire() *wire {
 	}
 	w := &wire{from: end(1, 2), to: end(2, 1)}
 	Handle(w.to.node, func(n *note, delivery *Delivery) {
-		if w.arrivals = append(w.arrivals, arrival{n.Text, delivery}); !w.paused {
+		if !w.paused {
+			kept := &Delivery{From: delivery.From, Body: bytes.Clone(delivery.Body)}
 			delivery.Done()
+			delivery = kept
 		}
+		w.arrivals = append(w.arrivals, arrival{n.Text, delivery})
 	})
 	w.beat()
 	return w
@@ -83,21 +86,20 @@ func TestWaitingMessagesShareAnEnvelopeAndKeepTheirOrder(t *testing.T) {
 	var sent []string
 	for i := range 100 {
 		sent = append(sent, fmt.Sprint(i))
-		w.send("s", sent[i], bodyOf(1000))
+		w.send("s", sent[i], bodyOf(500))
 	}
 	envelopes, _ := w.drain(w.deliver)
 	require.Equal(t, 1, envelopes)
 	require.Equal(t, sent, w.texts())
 }
 
-func TestMessageOfAnySizeArrivesWholeInEnvelopesThatNATSAccepts(t *testing.T) {
-	const maxPayload = 1 << 20
+func TestMessageOfAnySizeArrivesWholeInEnvelopesThatNATSReadsAtOnce(t *testing.T) {
 	for _, size := range []int{0, 1, envelopeBytes, 2*envelopeBytes - 64, 2 * envelopeBytes, 3*creditBytes + 1} {
 		w := newWire()
 		w.send("s", "before", bodyOf(100))
 		w.send("s", "it", bodyOf(size))
 		w.drain(func(envelope []byte) {
-			require.Less(t, len(envelope), maxPayload)
+			require.LessOrEqual(t, len(envelope), envelopeBytes)
 			w.deliver(envelope)
 		})
 		require.Equal(t, []string{"before", "it"}, w.texts())

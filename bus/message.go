@@ -19,6 +19,8 @@ import (
 	"time"
 
 	"github.com/fxamacker/cbor/v2"
+
+	"github.com/troupe/troupe/bus/buffer"
 )
 
 // NodeID names a broker on the bus. Ids start at 1.
@@ -48,7 +50,8 @@ type Body interface {
 // The streams to a peer take turns, so a large message delays only its own.
 type Stream string
 
-// Delivery is what arrives with a message. The handler owns Body.
+// Delivery is what arrives with a message. The handler owns a control message's Body,
+// and has a data message's only until Done.
 type Delivery struct {
 	From NodeID
 	Body []byte
@@ -57,12 +60,14 @@ type Delivery struct {
 	// charge belong to this delivery. Control messages have none.
 	held   *inbound
 	charge atomic.Int64
+	memory *buffer.Buffer
 }
 
 // Done gives the sender back the credit that a data message took. Handlers of
 // data messages owe one call for each; further calls do nothing.
 func (d *Delivery) Done() {
 	if charge := d.charge.Swap(0); charge > 0 {
+		d.memory.Recycle()
 		d.held.release(charge)
 	}
 }
@@ -87,7 +92,7 @@ type Endpoint interface {
 	SendData(to NodeID, stream Stream, message Message, body Body)
 }
 
-// Handler takes a message whose header is as Encode made it.
+// Handler takes a message whose header is as Encode made it. It must not keep the header.
 type Handler func(header []byte, delivery *Delivery) error
 
 // Encode returns a message's header as it crosses the bus.

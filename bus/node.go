@@ -10,8 +10,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/nats-io/nats.go"
 )
 
 // Node is one broker's place on the bus.
@@ -29,9 +27,8 @@ type Node struct {
 	onRefused func(NodeID)
 	describe  func(asker NodeID) []byte
 
-	cluster    atomic.Pointer[string]
-	drop       atomic.Pointer[func(NodeID, Message) bool]
-	publishers [laneCount]*nats.Conn
+	cluster atomic.Pointer[string]
+	drop    atomic.Pointer[func(NodeID, Message) bool]
 
 	gate        Gate
 	impairments atomic.Pointer[impairments]
@@ -77,12 +74,6 @@ func (n *Node) OnRefused(notify func(NodeID)) { n.onRefused = notify }
 
 // Start dials peers, whose addresses nothing learned later overrides.
 func (n *Node) Start(peers map[NodeID]string) error {
-	var err error
-	for lane := range laneCount {
-		if n.publishers[lane], err = n.server.local(); err != nil {
-			return fmt.Errorf("connect to the bus: %w", err)
-		}
-	}
 	tap, err := n.server.local()
 	if err != nil {
 		return fmt.Errorf("connect to the bus: %w", err)
@@ -124,11 +115,6 @@ func (n *Node) Close() {
 	n.mu.Unlock()
 	n.running.Wait()
 	n.Impair() // That ends the delays' timer.
-	for _, publisher := range n.publishers {
-		if publisher != nil {
-			publisher.Close()
-		}
-	}
 }
 
 // Cluster returns the id of the node's cluster, or "" before it has one.

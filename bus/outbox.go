@@ -10,8 +10,8 @@ const (
 	// creditBytes is how much of a lane's traffic may be on its way to a peer,
 	// or waiting in that peer's mailboxes.
 	creditBytes = 4 << 20
-	// envelopeBytes is the size to which waiting messages are packed.
-	envelopeBytes = 256 << 10
+	// leastPiece is the least that is worth splitting off a message to fill an envelope.
+	leastPiece = 32
 	// maxSplit is how many messages may be in pieces at once. The receiver keeps
 	// their pieces outside the credit, which would otherwise never let a message
 	// larger than itself be finished.
@@ -119,10 +119,10 @@ func (o *outbox) dropIfStale(now time.Time) {
 // credit is used up. It never waits for more. Bodies are read outside the lock,
 // since one may have to come from disk.
 func (o *outbox) pack(envelope []byte) []byte {
-	for len(envelope) < envelopeBytes {
+	for {
 		message, piece, ok := o.nextPiece(envelopeBytes - len(envelope))
 		if !ok {
-			break
+			return envelope
 		}
 		start := len(envelope)
 		envelope = piece.appendTo(envelope)
@@ -137,27 +137,33 @@ func (o *outbox) pack(envelope []byte) []byte {
 		o.sent += position(len(envelope) - start)
 		o.mu.Unlock()
 	}
-	return envelope
 }
 
-// nextPiece takes up to about room bytes from the stream whose turn it is.
+// sendable reports whether there is a message to pack, and the credit for it.
+func (o *outbox) sendable() bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return len(o.turns) > 0 && o.sent < o.limit
+}
+
+// nextPiece takes a frame of up to room bytes from the stream whose turn it is.
 func (o *outbox) nextPiece(room int) (*outgoing, frame, bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for len(o.turns) > 0 && o.sent < o.limit {
 		queue := o.turns[0]
-		o.turns[0], o.turns = nil, o.turns[1:]
 		message := queue.messages[0]
 		piece := message.frame
-		piece.length = piece.size - piece.offset
-		// A split costs the receiver a copy, so a message that an envelope could
-		// hold whole is allowed to overfill this one.
-		if piece.length > room+envelopeBytes {
-			if piece.offset == 0 && o.split == maxSplit {
-				o.deferred = append(o.deferred, queue)
-				continue
-			}
-			piece.length = room
+		left, fits := piece.size-piece.offset, room-piece.overhead()
+		piece.length = min(left, fits)
+		crowded := fits < left && piece.offset == 0 && o.split == maxSplit
+		if fits < min(left, leastPiece) || crowded && left <= envelopeBytes/2 {
+			break // It has the first turn in the next envelope.
+		}
+		o.turns[0], o.turns = nil, o.turns[1:]
+		if crowded {
+			o.deferred = append(o.deferred, queue)
+			continue
 		}
 		o.takeLocked(queue, piece)
 		return message, piece, true

@@ -173,8 +173,13 @@ func (p *peer) subscribe(ctx context.Context) error {
 	var conn *nats.Conn
 	for _, lane := range p.lanes {
 		var err error
+		subject := lane.id.subject(p.id, p.node.id)
 		conn, err = connect(ctx, func(ctx context.Context) (net.Conn, error) {
-			return p.node.server.dial(ctx, p.id, address)
+			socket, err := p.node.server.dial(ctx, p.id, address)
+			if err != nil {
+				return nil, err
+			}
+			return newSiphon(socket, subject, lane.receive), nil
 		}, broken)
 		if err != nil {
 			return err
@@ -191,7 +196,7 @@ func (p *peer) subscribe(ctx context.Context) error {
 		if _, err = conn.Subscribe(departureSubject(p.id), func(*nats.Msg) { broken() }); err != nil {
 			return err
 		}
-		subject := lane.id.subject(p.id, p.node.id)
+		// The siphon leaves only what is too large for it, which no node of this release sends.
 		if _, err = conn.Subscribe(subject, func(msg *nats.Msg) { lane.receive(msg.Data) }); err != nil {
 			return err
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sys/unix"
 
+	"github.com/troupe/troupe/bus/buffer"
 	"github.com/troupe/troupe/gateway/internal/admission"
 	"github.com/troupe/troupe/partitions/log"
 )
@@ -139,7 +140,7 @@ func (o *output) copied() (bytes int) {
 // writeTo blocks until everything is written. After an error the stream may end
 // inside a frame.
 func (o *output) writeTo(w io.Writer) error {
-	scratch := admission.NewBuffer(min(o.copied(), copiedRun))
+	scratch := buffer.New(min(o.copied(), copiedRun))
 	defer scratch.Recycle()
 	run, from := scratch.Bytes[:0], 0
 	for _, spliced := range o.splices {

@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/troupe/troupe/bus/buffer"
 	"github.com/troupe/troupe/gateway/internal/admission"
 )
 
@@ -190,7 +191,7 @@ func (d *reader) receive(ctx context.Context, r *request) (*admission.Budget, er
 			return nil, err
 		}
 	}
-	r.buffer = admission.NewBuffer(step)
+	r.buffer = buffer.New(step)
 	if charged && r.size > d.in.Buffered() {
 		return budget, d.receiveInTime(r, budget)
 	}
@@ -216,7 +217,7 @@ func (d *reader) receiveInTime(r *request, budget *admission.Budget) error {
 			return tooSlow(r.size)
 		}
 		if filled == len(r.buffer.Bytes) {
-			larger := admission.NewBuffer(min(growth*filled, r.size))
+			larger := buffer.New(min(growth*filled, r.size))
 			copy(larger.Bytes, r.buffer.Bytes)
 			r.buffer.Recycle()
 			r.buffer = larger

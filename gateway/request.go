@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/troupe/troupe/bus/buffer"
 	"github.com/troupe/troupe/gateway/internal/admission"
 )
 
@@ -25,7 +26,7 @@ type request struct {
 	size int
 	// body is what follows the header, and lies in buffer.
 	body   []byte
-	buffer *admission.Buffer
+	buffer *buffer.Buffer
 	// produce is a Produce request's body, parsed.
 	produce produceRequest
 	// load is what the request takes of its connection's window.

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"log/slog"
+	"runtime"
 	"slices"
 	"time"
 
@@ -199,6 +200,7 @@ func (a *replicaActor) after(err error, now time.Time) error {
 	}
 	if a.replica.FlushDue() && !a.flushQueued {
 		a.flushQueued = true
+		runtime.Gosched()
 		a.self.Send(flush{}) // It queues behind all that is already waiting.
 	}
 	if !a.tickRequested && !a.replica.Idle() {

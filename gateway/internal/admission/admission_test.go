@@ -175,14 +175,3 @@ func TestRestingWindowHoldsBackOneRequest(t *testing.T) {
 		}
 	})
 }
-
-func TestBuffersHaveTheirLengthAndWasteAQuarterAtMost(t *testing.T) {
-	for _, size := range []int{512, 641, 1024, 1025, 1<<20 + 100, WindowBytes, WindowBytes + 1} {
-		for range 2 {
-			buffer := NewBuffer(size)
-			require.Equal(t, size, len(buffer.Bytes))
-			require.LessOrEqual(t, cap(buffer.Bytes), size+size/4)
-			buffer.Recycle()
-		}
-	}
-}

@@ -1,6 +1,6 @@
 // Package admission bounds what clients make a broker hold: a Budget that requests
-// wait for, a Shelf for what waits for its client, a Window for each connection, a
-// Door that counts connections, and a pool of buffers.
+// wait for, a Shelf for what waits for its client, a Window for each connection, and
+// a Door that counts connections.
 //
 // Callers give back whatever they take.
 //

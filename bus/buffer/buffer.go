@@ -1,14 +1,20 @@
-package admission
+// Package buffer keeps the memory that records pass through, so that moving them makes no garbage.
+//
+// It is not a supported API; only the root package is.
+package buffer
 
 import (
 	"slices"
 	"sync"
 )
 
+// largest is the size of the last class.
+const largest = 16 << 20
+
 // classSizes has four sizes to each doubling, so a buffer is at most a quarter
 // larger than was asked for. Buffers beyond the last are not pooled.
 var classSizes = func() (sizes []int) {
-	for base := 512; base < WindowBytes; base *= 2 {
+	for base := 512; base < largest; base *= 2 {
 		sizes = append(sizes, base+base/4, base+base/2, 2*base-base/4, 2*base)
 	}
 	return sizes
@@ -16,11 +22,11 @@ var classSizes = func() (sizes []int) {
 
 var pools = make([]sync.Pool, len(classSizes))
 
-// Buffer is memory for a frame. It comes holding whatever its last user left.
+// Buffer is memory for a frame or a message. It comes holding whatever its last user left.
 type Buffer struct{ Bytes []byte }
 
-// NewBuffer returns a buffer of that length.
-func NewBuffer(size int) *Buffer {
+// New returns a buffer of that length.
+func New(size int) *Buffer {
 	class, _ := slices.BinarySearch(classSizes, size)
 	if class == len(classSizes) {
 		return &Buffer{Bytes: make([]byte, size)}
