@@ -1,6 +1,7 @@
 package actors
 
 import (
+	"runtime"
 	"sync"
 	"time"
 
@@ -26,6 +27,14 @@ func (c *Context) Restarted() bool { return c.restarted }
 
 // Spawn starts a child, which stops when this incarnation does.
 func (c *Context) Spawn(spec Spec) *Ref { return c.shell.system.spawn(c.proto, c.shell.ref, spec) }
+
+// SendLast sends the actor a message behind all that is waiting for it, and all that is about
+// to be. Go runs the goroutine that it woke last, so without the yield each request would pass
+// through its actors alone, and share no work with those that came with it.
+func (c *Context) SendLast(message any) {
+	runtime.Gosched()
+	c.Self().Send(message)
+}
 
 // After sends the actor a message once, unless this incarnation ends first. A
 // handler that wants a period sets the next timer, so a stall releases no burst.

@@ -3,8 +3,9 @@ package actors
 import "sync"
 
 const (
-	// maxParked bounds the goroutines that wait for an actor's turn.
-	maxParked = 16
+	// maxParked bounds the goroutines that wait for an actor's turn. One commit may wake
+	// an actor for each of hundreds of connections.
+	maxParked = 256
 	// turnMessages is how many messages an actor handles before it lets others run.
 	turnMessages = 300
 )

@@ -8,6 +8,7 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"syscall"
@@ -81,6 +82,10 @@ type (
 // maxUnstarted keeps a client whose batches are slow to check from filling the
 // budget with those that come next.
 const maxUnstarted = 6
+
+// yieldingFrame is the size past which the reader lets others run before it reads on, so
+// that a frame is usually stored, and its memory free, by the time that the next needs some.
+const yieldingFrame = 256 << 10
 
 func newConnection(g *Gateway, id uint64, client accepted) *connection {
 	c := &connection{gateway: g, id: id, socket: client.socket, listener: client.listener, host: client.host, window: admission.NewWindow(), active: time.Now()}
@@ -177,7 +182,10 @@ func (c *connection) read() {
 			c.self.Send(readEnded{err})
 			return
 		}
-		c.self.Send(r)
+		large := r.size > yieldingFrame
+		if c.self.Send(r); large {
+			runtime.Gosched()
+		}
 	}
 }
 

@@ -6,7 +6,6 @@ import (
 	"io"
 	"log/slog"
 	"regexp"
-	"runtime"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -84,7 +83,7 @@ func describeAddresses(p *page, kafka string, furtherListeners []string, b broke
 
 // runUntilStopped prints the banner, and returns nil once asked to stop.
 func runUntilStopped(c *cli.Context, b brokers, banner func(io.Writer) error) error {
-	defer runtime.KeepAlive(tuneCollector())
+	tuneCollector()
 	if err := banner(c.App.Writer); err != nil {
 		return err
 	}

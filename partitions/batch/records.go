@@ -100,6 +100,23 @@ func (s *scanner) byte() byte {
 
 // varint reads a zigzag varint of at most that many bits.
 func (s *scanner) varint(bits uint) int64 {
+	// Nearly all take a byte or two, and a record has six.
+	if w := s.window; len(w) >= 2 {
+		if w[0] < 0x80 {
+			s.window = w[1:]
+			return unzigzag(uint64(w[0]))
+		}
+		if w[1] < 0x80 {
+			s.window = w[2:]
+			return unzigzag(uint64(w[0]&0x7f) | uint64(w[1])<<7)
+		}
+	}
+	return s.longVarint(bits)
+}
+
+func unzigzag(zigzag uint64) int64 { return int64(zigzag>>1) ^ -int64(zigzag&1) }
+
+func (s *scanner) longVarint(bits uint) int64 {
 	var zigzag uint64
 	for shift := uint(0); shift < bits; shift += 7 {
 		next := s.byte()
@@ -108,7 +125,7 @@ func (s *scanner) varint(bits uint) int64 {
 		}
 		zigzag |= uint64(next&0x7f) << shift
 		if next < 0x80 {
-			return int64(zigzag>>1) ^ -int64(zigzag&1)
+			return unzigzag(zigzag)
 		}
 	}
 	s.fail(errVarint)
@@ -132,6 +149,10 @@ func (s *scanner) field(end int64) bool {
 	length := s.varint(32)
 	if s.position()+max(length, 0) > end {
 		s.fail(errRecordLength)
+	}
+	if 0 <= length && length <= int64(len(s.window)) {
+		s.window = s.window[length:]
+		return true
 	}
 	for left := length; left > 0 && s.err == nil; {
 		left -= int64(len(s.take(left)))

@@ -6,8 +6,8 @@ import (
 	"hash/crc32"
 	"io"
 	"io/fs"
-	"sort"
 
+	"github.com/troupe/troupe/bus/buffer"
 	"github.com/troupe/troupe/partitions/disk"
 )
 
@@ -18,6 +18,8 @@ const (
 
 	// indexRun is how many entries wait in memory before they are written.
 	indexRun = 128
+	// searchWindow is the most of an index that a search reads at once.
+	searchWindow = 8 << 10
 )
 
 // indexEntry is an entry of either index. Keys and values both rise.
@@ -135,16 +137,19 @@ func (x *index) ReadAt(p []byte, position int64) (int, error) {
 // at returns an entry, which it reads into scratch.
 func (x *index) at(i int64, scratch []byte) (indexEntry, error) {
 	raw := scratch[:x.entrySize]
-	if _, err := x.ReadAt(raw, i*x.entrySize); err != nil {
-		return indexEntry{}, err
-	}
-	entry := indexEntry{value: int64(binary.BigEndian.Uint32(raw[len(raw)-indexValueSize:]))}
+	_, err := x.ReadAt(raw, i*x.entrySize)
+	return x.decode(raw), err
+}
+
+// decode returns the entry that raw begins with.
+func (x *index) decode(raw []byte) indexEntry {
+	entry := indexEntry{value: int64(binary.BigEndian.Uint32(raw[x.entrySize-indexValueSize:]))}
 	if x.entrySize == timeEntrySize {
 		entry.key = int64(binary.BigEndian.Uint64(raw))
 	} else {
 		entry.key = int64(binary.BigEndian.Uint32(raw))
 	}
-	return entry, nil
+	return entry
 }
 
 // split is where a search divides an index: count entries come before it, of
@@ -154,23 +159,33 @@ type split struct {
 	last, next indexEntry
 }
 
-// search splits the index after the entries for which before holds.
+// search splits the index after the entries for which before holds. It reads single
+// entries until those that are left take one read, which costs about as much as two of them.
 func (x *index) search(before func(indexEntry) bool) (found split, err error) {
-	scratch := make([]byte, x.entrySize)
-	found.count = int64(sort.Search(int(x.count()), func(i int) bool {
-		entry, readErr := x.at(int64(i), scratch)
-		if readErr != nil {
-			err = readErr
-			return true
+	scratch := buffer.New(searchWindow)
+	defer scratch.Recycle()
+	var window []byte
+	for first, end := int64(0), x.count(); found.count < end; {
+		if left := (end - found.count) * x.entrySize; window == nil && left <= searchWindow {
+			window, first = scratch.Bytes[:left], found.count
+			_, err = x.ReadAt(window, first*x.entrySize)
 		}
-		if before(entry) {
-			found.last = entry
-			return false
+		middle, entry := (found.count+end)/2, indexEntry{}
+		if window != nil {
+			entry = x.decode(window[(middle-first)*x.entrySize:])
+		} else {
+			entry, err = x.at(middle, scratch.Bytes)
 		}
-		found.next = entry
-		return true
-	}))
-	return found, err
+		switch {
+		case err != nil:
+			return split{}, err
+		case before(entry):
+			found.count, found.last = middle+1, entry
+		default:
+			end, found.next = middle, entry
+		}
+	}
+	return found, nil
 }
 
 // keep drops all but the first count entries.

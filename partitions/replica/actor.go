@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"fmt"
 	"log/slog"
-	"runtime"
 	"slices"
 	"time"
 
@@ -200,8 +199,7 @@ func (a *replicaActor) after(err error, now time.Time) error {
 	}
 	if a.replica.FlushDue() && !a.flushQueued {
 		a.flushQueued = true
-		runtime.Gosched()
-		a.self.Send(flush{}) // It queues behind all that is already waiting.
+		a.ctx.SendLast(flush{})
 	}
 	if !a.tickRequested && !a.replica.Idle() {
 		a.tickRequested = true

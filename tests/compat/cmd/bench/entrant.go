@@ -55,6 +55,11 @@ func enter(ctx context.Context, name, against, dir string) ([]*entrant, error) {
 	return entrants, nil
 }
 
+func (e *entrant) isTroupe() bool {
+	_, troupe := e.system.(cluster.Troupe)
+	return troupe
+}
+
 // A site is a running cluster and its data.
 type site struct {
 	*cluster.Cluster

@@ -143,14 +143,17 @@ func (w *flooding) check(ctx context.Context) error {
 	return err
 }
 
-// during lends a new flooding to brokers at rest. Then it checks the topic, and deletes it.
-func (f flood) during(ctx context.Context, c *cluster.Cluster, work func(*flooding) error) error {
+// during lends a new flooding to brokers at rest, for so many bytes. Then it checks the topic, and deletes it.
+func (f flood) during(ctx context.Context, c *cluster.Cluster, bytes int64, work func(*flooding) error) error {
 	w, err := f.open(ctx, c)
 	if err != nil {
 		return err
 	}
 	defer w.hangUp()
 	if err := settle(ctx, c); err != nil {
+		return err
+	}
+	if err := touchMemory(cluster.Size * bytes); err != nil {
 		return err
 	}
 	if err := work(w); err != nil {
@@ -175,7 +178,7 @@ func (f floodCost) megabytesPerSecond() float64 {
 }
 
 func (f flood) run(ctx context.Context, c *cluster.Cluster, bytes int64) (found floodCost, _ error) {
-	err := f.during(ctx, c, func(w *flooding) (err error) {
+	err := f.during(ctx, c, bytes, func(w *flooding) (err error) {
 		found.cost, err = costOf(c, func() (err error) {
 			found.records, err = w.write(ctx, bytes)
 			return err

@@ -109,6 +109,9 @@ func growLog(ctx context.Context, c *cluster.Cluster, size int, done func(time.D
 		return nil, err
 	}
 	defer w.hangUp()
+	if err := touchMemory(cluster.Size * int64(size) * megabyte); err != nil {
+		return nil, err
+	}
 	began := time.Now()
 	if _, err := w.write(ctx, int64(size)*megabyte); err != nil {
 		return nil, err

@@ -15,6 +15,7 @@ import (
 )
 
 const (
+	pacedRound = 180 * megabyte
 	// singleInterval is long enough for a record to be read before the next is sent.
 	singleInterval = 4 * time.Millisecond
 	singleRound    = 1200 * (load.RecordSize + batchOverhead)
@@ -30,14 +31,14 @@ var (
 
 // pacedBenchmark takes its rate from the figures for producing, which must come before it.
 func pacedBenchmark(p plan, peak func() float64) benchmark {
-	bytes := p.scaled(floodRound)
+	bytes := p.scaled(pacedRound)
 	return benchmark{
-		part: "latency", name: "Latency at half of the peak", rounds: 5, warmUpSteps: 4, stepBytes: floodStep, roundBytes: bytes,
+		part: "latency", name: "Latency at half of the peak", rounds: 5, warmUpSteps: 15, stepBytes: floodStep, roundBytes: bytes,
 		warm: stateless(func(ctx context.Context, c *cluster.Cluster, bytes int64) (figures []figure, _ error) {
 			if peak() == 0 {
 				return nil, errors.New("its rate comes from the first load of producing, which -match has left out")
 			}
-			err := usual.during(ctx, c, func(w *flooding) error {
+			err := usual.during(ctx, c, bytes, func(w *flooding) error {
 				values := float64(len(w.streams[0].batches)) * float64(w.template.values())
 				latencies, err := w.pace(ctx, bytes, time.Duration(values/(peak()/2*megabyte)*float64(time.Second)))
 				figures = []figure{{pacedP99, percentile(latencies, 99)}, {measure{"Its median, ms", 2}, percentile(latencies, 50)}}
@@ -55,7 +56,7 @@ func singleBenchmark(p plan) benchmark {
 		part: "latency", name: "Latency of one record", rounds: 5, warmUpSteps: 2, stepBytes: bytes, roundBytes: bytes,
 		warm: stateless(func(ctx context.Context, c *cluster.Cluster, bytes int64) ([]figure, error) {
 			var latencies []time.Duration
-			if err := ones.during(ctx, c, func(w *flooding) (err error) {
+			if err := ones.during(ctx, c, bytes, func(w *flooding) (err error) {
 				latencies, err = w.pace(ctx, bytes, singleInterval)
 				return err
 			}); err != nil {

@@ -67,6 +67,9 @@ func timeCopiers(ctx context.Context, parent string, t template, bytes int64) (f
 		defer copier.Kill()
 	}
 	syscall.Sync()
+	if err := touchMemory(cluster.Size * bytes); err != nil {
+		return 0, err
+	}
 
 	var left atomic.Int64
 	left.Store(bytes / size)

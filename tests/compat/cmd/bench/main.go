@@ -39,7 +39,7 @@ func main() {
 	flag.StringVar(&r.against, "against", "", "another `binary` of Troupe, to take Kafka's place")
 	flag.StringVar(&r.only, "only", "", "the sections and parts to run, of "+strings.Join(parts(), ", ")+" (default: all)")
 	flag.StringVar(&r.match, "match", "", "run only those of their loads whose names match this `regexp`")
-	flag.DurationVar(&r.warmUp, "warm-up", 0, "how long a load may warm a system up; the last step that begins is finished (default: 3m, or 20s with -quick)")
+	flag.DurationVar(&r.warmUp, "warm-up", 0, "how long a load may warm a system up; the last step that begins is finished (default: 5m, or 20s with -quick)")
 	flag.StringVar(&r.dir, "dir", os.TempDir(), "where the brokers keep their data, which is deleted afterwards")
 	flag.Parse()
 
@@ -60,7 +60,7 @@ func run(ctx context.Context, r request) error {
 	if r.quick {
 		r.only, r.warmUp = cmp.Or(r.only, quickParts), cmp.Or(r.warmUp, 20*time.Second)
 	}
-	r.warmUp = cmp.Or(r.warmUp, 3*time.Minute)
+	r.warmUp = cmp.Or(r.warmUp, 5*time.Minute)
 	wanted, err := only(cmp.Or(r.only, strings.Join(parts(), ",")))
 	if err != nil {
 		return err

@@ -54,7 +54,7 @@ func measurePartitions(ctx context.Context, c *cluster.Cluster) ([]figure, error
 	if err := c.AwaitInSync(ctx, wide.name); err != nil {
 		return nil, err
 	}
-	time.Sleep(idleTime / 2) // Work that was put off is no part of idling.
+	time.Sleep(2 * idleTime) // Work that was put off is no part of idling.
 	idle, err := costOf(c, func() error { time.Sleep(idleTime); return nil })
 	if err != nil {
 		return nil, err

@@ -73,7 +73,7 @@ func crowdBenchmark(p plan) benchmark {
 			{measure{"Brokers' CPU, µs per request", 0}, float64(found.cpu.Microseconds()) / float64(found.records)},
 		}
 	})
-	b.warmUpSteps = 15
+	b.warmUpSteps = 35
 	return b
 }
 

@@ -113,7 +113,8 @@ func describeMachine(ctx context.Context, dir string) (string, error) {
 		return "", fmt.Errorf("describe this machine: %w", err)
 	}
 	release, _, _ := strings.Cut(kernel, "-")
+	fileSystem := strings.Replace(usage.Fstype, "ext2/ext3", "ext", 1) // ext4 has the same magic number.
 	return fmt.Sprintf("Machine: %d cores of %s, %.0f GiB, %s %s on %s, data on %s; %s.",
 		runtime.NumCPU(), processors[0].ModelName, float64(memory.Total)/(1<<30),
-		runtime.GOOS, release, runtime.GOARCH, usage.Fstype, runtime.Version()), nil
+		runtime.GOOS, release, runtime.GOARCH, fileSystem, runtime.Version()), nil
 }

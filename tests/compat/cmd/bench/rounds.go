@@ -7,8 +7,6 @@ import (
 	"log"
 	"slices"
 	"time"
-
-	"github.com/troupe/troupe/tests/compat/cluster"
 )
 
 // patience bounds a round, or a step of a warm-up. It turns a hang into a message.
@@ -26,10 +24,7 @@ type contest struct {
 
 // admitted returns the entrants that run a benchmark.
 func (c *contest) admitted(b benchmark) []*entrant {
-	return slices.DeleteFunc(slices.Clone(c.entrants), func(e *entrant) bool {
-		_, troupe := e.system.(cluster.Troupe)
-		return b.troupeOnly && !troupe
-	})
+	return slices.DeleteFunc(slices.Clone(c.entrants), func(e *entrant) bool { return b.troupeOnly && !e.isTroupe() })
 }
 
 // expect checks all that is to be run, before any is.
@@ -100,7 +95,11 @@ func (c *contest) runWarm(ctx context.Context, b benchmark, entrants []*entrant)
 				err = loads[e].close(ctx)
 			}
 		}()
-		if err = warm(ctx, e.kept.Cluster, loads[e], b.warmUpSteps, c.warmUp); err != nil {
+		steps := b.warmUpSteps
+		if e.isTroupe() {
+			steps = min(steps, 2) // It compiles nothing as it runs.
+		}
+		if err = warm(ctx, e.kept.Cluster, loads[e], steps, c.warmUp); err != nil {
 			return e.kept.check(fmt.Errorf("warm up: %w", err))
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"os"
 	"syscall"
 	"time"
 
@@ -74,4 +75,18 @@ func settle(ctx context.Context, c *cluster.Cluster) error {
 		}
 		return err
 	})
+}
+
+// touchMemory uses so many bytes, and frees them for the page cache to take next. A virtual
+// machine may have given its free memory back to its host, and the faults that return
+// it can cost more than all that a broker does.
+func touchMemory(bytes int64) error {
+	memory, err := syscall.Mmap(-1, 0, int(bytes), syscall.PROT_READ|syscall.PROT_WRITE, syscall.MAP_ANON|syscall.MAP_PRIVATE)
+	if err != nil {
+		return err
+	}
+	for at := 0; at < len(memory); at += os.Getpagesize() {
+		memory[at] = 1
+	}
+	return syscall.Munmap(memory)
 }
