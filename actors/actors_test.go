@@ -317,3 +317,45 @@ func TestTickerGivesOneTickToEachWhoAsks(t *testing.T) {
 		require.Equal(t, []string{"late gets {}"}, s.after(time.Second))
 	})
 }
+
+func TestPeriodicWorkFallsDueTogetherWheneverItBegan(t *testing.T) {
+	onStage(t, func(t *testing.T, s *stage) {
+		for range 2 {
+			time.Sleep(30 * time.Millisecond)
+			s.Spawn(actors.Spec{New: func() actors.Actor {
+				return plain{
+					start:   func(ctx *actors.Context) { ctx.OnTheBeat(100*time.Millisecond, "due") },
+					receive: func(any) { s.note("%s", time.Now().Format("05.000")) },
+				}
+			}})
+		}
+		require.Equal(t, []string{"00.100", "00.100"}, s.after(time.Second))
+	})
+}
+
+// plain is an actor that never fails.
+type plain struct {
+	start   func(*actors.Context)
+	receive func(message any)
+}
+
+func (p plain) Start(ctx *actors.Context) error { p.start(ctx); return nil }
+
+func (p plain) Receive(message any) error { p.receive(message); return nil }
+
+func (plain) Stop(error) {}
+
+// BenchmarkTurn wakes an actor for one message, as most requests do several times.
+func BenchmarkTurn(b *testing.B) {
+	logger, received := slog.New(slog.DiscardHandler), make(chan struct{})
+	system := actors.NewSystem(actors.Goroutines, logger, bus.NewTracer(1, logger))
+	ref := system.Spawn(actors.Spec{New: func() actors.Actor {
+		return plain{start: func(*actors.Context) {}, receive: func(any) { received <- struct{}{} }}
+	}})
+	defer system.Stop(ref)
+	b.ReportAllocs()
+	for b.Loop() {
+		ref.Send(struct{}{})
+		<-received
+	}
+}

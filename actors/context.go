@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/troupe/troupe/bus"
 )
 
 // Context belongs to one incarnation, and is used only inside its methods.
@@ -42,6 +44,12 @@ func (c *Context) After(delay time.Duration, message any) *Timer {
 	t, self := &Timer{owner: c, message: message}, c.Self()
 	t.stop = c.shell.system.AfterFunc(delay, func() { self.Send(t) })
 	return t
+}
+
+// OnTheBeat is After, for the next time that is a multiple of period. Waking a process costs far
+// more than most periodic work does, and work that is done on the beat shares that.
+func (c *Context) OnTheBeat(period time.Duration, message any) *Timer {
+	return c.After(bus.UntilBeat(c.Now(), period), message)
 }
 
 // Timer is a message that is due later.

@@ -34,14 +34,14 @@ type arrival struct {
 // station is a node with a server of its own, as in a process of its own.
 type station struct {
 	*Node
-	t        *testing.T
+	t        testing.TB
 	arrivals chan arrival
 	refusals chan NodeID
 	stop     func()
 }
 
 // newStation prepares a node of the cluster, and leaves it to the test to start.
-func newStation(t *testing.T, id NodeID, cluster string) *station {
+func newStation(t testing.TB, id NodeID, cluster string) *station {
 	s := &station{t: t, arrivals: make(chan arrival, 1024), refusals: make(chan NodeID, 1024)}
 	logger := slog.New(slog.DiscardHandler)
 	server, err := Listen("127.0.0.1:0", logger)
@@ -66,7 +66,7 @@ func (s *station) start(peers ...*station) {
 	require.NoError(s.t, s.Start(addresses))
 }
 
-func startPair(t *testing.T) (one, two *station) {
+func startPair(t testing.TB) (one, two *station) {
 	one, two = newStation(t, 1, "ours"), newStation(t, 2, "ours")
 	one.start(two)
 	two.start(one)
@@ -98,12 +98,12 @@ func (s *station) awaitComplaint(about NodeID, text string) {
 	})
 }
 
-func eventually(t *testing.T, condition func() bool) {
+func eventually(t testing.TB, condition func() bool) {
 	t.Helper()
 	require.Eventually(t, condition, patience, time.Millisecond)
 }
 
-func next[T any](t *testing.T, from <-chan T) (value T) {
+func next[T any](t testing.TB, from <-chan T) (value T) {
 	t.Helper()
 	select {
 	case value = <-from:

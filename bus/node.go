@@ -217,14 +217,20 @@ func (n *Node) send(to NodeID, via laneID, stream Stream, message Message, body 
 	}
 }
 
+// UntilBeat returns the wait for the next time that is a multiple of period.
+func UntilBeat(now time.Time, period time.Duration) time.Duration {
+	return period - time.Duration(now.UnixNano())%period
+}
+
 func (n *Node) keepTime() {
-	ticker := time.NewTicker(HeartbeatInterval)
-	defer ticker.Stop()
+	timer := time.NewTimer(UntilBeat(time.Now(), HeartbeatInterval))
+	defer timer.Stop()
 	for {
 		select {
 		case <-n.ctx.Done():
 			return
-		case now := <-ticker.C:
+		case now := <-timer.C:
+			timer.Reset(UntilBeat(time.Now(), HeartbeatInterval))
 			n.checkForObservers()
 			for _, peer := range *n.peers.Load() {
 				for _, lane := range peer.lanes {

@@ -21,7 +21,6 @@ const (
 )
 
 func tuneCollector() {
-	runtime.MemProfileRate = 0 // A library links the profiler, which nothing here reads.
 	if os.Getenv("GOMEMLIMIT") == "" && os.Getenv("GOGC") == "" {
 		followLiveHeap(struct{}{})
 	}

@@ -175,6 +175,35 @@ func BenchmarkAppend(b *testing.B) {
 	}
 }
 
+func TestIndexSearchSplitsAtEveryEntryInAFewReads(t *testing.T) {
+	h := inMemory(t)
+	appendNext, _ := steadyAppender(h, 10)
+	h.settings.IndexIntervalBytes = 0
+	const batches = 5000 // Their entries fill the search's window five times.
+	repeat(batches, appendNext)
+	for from := range batch.Offset(batches - 200) {
+		reads := h.memory.Count(disktest.Read)
+		region, err := h.Read(from, from+3, 1<<20)
+		require.NoError(t, err)
+		require.Equal(t, from+3, region.EndOffset())
+		require.Equal(t, 3*region.FirstBatchSize(), region.Size())
+		require.LessOrEqual(t, h.memory.Count(disktest.Read)-reads, 11)
+	}
+}
+
+func BenchmarkBacklogRead(b *testing.B) {
+	h := onDisk(b)
+	appendNext, _ := steadyAppender(h, 8<<10)
+	const batches = 8000
+	repeat(batches, appendNext)
+	b.ReportAllocs()
+	for from := batch.Offset(0); b.Loop(); from = (from + 127) % (batches - 200) {
+		if _, err := h.Read(from, batches, 1<<20); err != nil {
+			b.Fatal(err)
+		}
+	}
+}
+
 func BenchmarkTailRead(b *testing.B) {
 	h := onDisk(b)
 	appendNext, _ := steadyAppender(h, 1024)

@@ -85,7 +85,7 @@ func (g *gauge) Start(ctx *actors.Context) error {
 }
 
 func (g *gauge) Receive(any) error {
-	g.ctx.After(TickInterval, gaugeDue{})
+	g.ctx.OnTheBeat(TickInterval, gaugeDue{})
 	now := g.ctx.Now()
 	changed, err := g.reviewSpace()
 	if err != nil && !g.troubled {

@@ -53,7 +53,7 @@ func (s *supervisor) Start(ctx *actors.Context) error {
 func (s *supervisor) Receive(message any) error {
 	switch message := message.(type) {
 	case checkContacts:
-		s.ctx.After(TickInterval, checkContacts{})
+		s.ctx.OnTheBeat(TickInterval, checkContacts{})
 		s.reconcile(s.ctx.Now())
 	case catalogChanged:
 		s.reconcile(s.ctx.Now())

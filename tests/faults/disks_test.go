@@ -6,10 +6,12 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/troupe/troupe/partitions/batch/batchtest"
 	"github.com/troupe/troupe/partitions/catalog"
 	"github.com/troupe/troupe/partitions/disk"
 	"github.com/troupe/troupe/partitions/disk/disktest"
@@ -122,6 +124,39 @@ func TestFlushMessagesOneSurvivesAPowerLossEverywhere(t *testing.T) {
 	r.expect("synced", "a", "b")
 	r.write("default", "first again")
 	r.expect("default", "first again")
+}
+
+func TestWritesThatWaitForASyncShareTheNext(t *testing.T) {
+	r, disks := startOnMemory(t)
+	r.create("t", []id{1}, "flush.messages=1")
+	r.write("t", "first")
+	var syncs atomic.Int32
+	syncing, slowDisk := make(chan struct{}), make(chan struct{})
+	disks[1].SetFault(func(operation disktest.Operation, path string) error {
+		if operation == disktest.Sync && strings.HasSuffix(path, firstSegment) && syncs.Add(1) == 1 {
+			close(syncing)
+			<-slowDisk
+		}
+		return nil
+	})
+	const writes = 100
+	actor, answers := r.running[1].Actors().Find(replica.ActorName("t", 0)), make(chan error, writes)
+	for n := range writes {
+		actor.Send(&replica.Produce{
+			Batch: batchtest.Build(batchtest.Spec{Values: []string{"v"}}), Acks: replica.AcksAll,
+			Reply: func(_ replica.Produced, err error) { answers <- err },
+		})
+		if n == 0 {
+			<-syncing
+		}
+	}
+	require.Empty(t, answers)
+	close(slowDisk)
+	for range writes {
+		require.NoError(t, <-answers)
+	}
+	// A tick among the writes divides them in two.
+	require.LessOrEqual(t, syncs.Load(), int32(3))
 }
 
 func TestWipedBrokersRejoinUnderTheirIDs(t *testing.T) {
