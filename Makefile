@@ -68,7 +68,8 @@ compat: $(KAFKA_JARS) $(PYTHON_CLIENT)
 compat-full: $(KAFKA_JARS) $(PYTHON_CLIENT) $(OLD_JARS) $(MIRROR_JARS) $(PYTHON_LIBRARIES) $(NODE_LIBRARIES)
 	cd tests/compat && go test -tags full -count=1 -p 1 -timeout 90m ./... $(ARGS)
 
-# Example: make bench ARGS='-only groups -rounds 1 -system troupe'
+# It rewrites the tables of docs/performance.md, unless a flag changes the method.
+# Examples: make bench ARGS=-quick; make bench ARGS='-only groups -rounds 1 -system troupe'
 bench: $(KAFKA_JARS)
 	cd tests/compat && go run ./cmd/bench $(ARGS)
 

@@ -102,7 +102,7 @@ func (l *lane) header() *envelopeHeader {
 // receive takes one envelope from the peer, and keeps none of it.
 func (l *lane) receive(data []byte) {
 	peer := l.peer
-	if _, deaf := peer.node.impairments.Load().cut(peer); deaf || !peer.node.gate.Pass(peer.node.done) {
+	if _, deaf := peer.node.impairments.Load().cut(peer); deaf {
 		return
 	}
 	l.receiving.Lock()

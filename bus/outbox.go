@@ -182,7 +182,9 @@ func (o *outbox) takeLocked(queue *streamQueue, piece frame) {
 		o.split++
 	case last && !first:
 		o.split--
-		o.turns, o.deferred = slices.Concat(o.deferred, o.turns), nil
+		if len(o.deferred) > 0 {
+			o.turns, o.deferred = slices.Concat(o.deferred, o.turns), nil
+		}
 	}
 	if last {
 		queue.messages[0], queue.messages = nil, queue.messages[1:]

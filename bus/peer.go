@@ -173,13 +173,15 @@ func (p *peer) subscribe(ctx context.Context) error {
 	var conn *nats.Conn
 	for _, lane := range p.lanes {
 		var err error
+		var envelopes *siphon
 		subject := lane.id.subject(p.id, p.node.id)
 		conn, err = connect(ctx, func(ctx context.Context) (net.Conn, error) {
 			socket, err := p.node.server.dial(ctx, p.id, address)
 			if err != nil {
 				return nil, err
 			}
-			return newSiphon(socket, subject, lane.receive), nil
+			envelopes = newSiphon(socket, subject, &p.node.gate, lane.receive)
+			return envelopes, nil
 		}, broken)
 		if err != nil {
 			return err
@@ -196,8 +198,7 @@ func (p *peer) subscribe(ctx context.Context) error {
 		if _, err = conn.Subscribe(departureSubject(p.id), func(*nats.Msg) { broken() }); err != nil {
 			return err
 		}
-		// The siphon leaves only what is too large for it, which no node of this release sends.
-		if _, err = conn.Subscribe(subject, func(msg *nats.Msg) { lane.receive(msg.Data) }); err != nil {
+		if _, err = conn.Subscribe(subject, func(msg *nats.Msg) { envelopes.takeQueued(msg.Data, ctx.Done()) }); err != nil {
 			return err
 		}
 		if err = conn.FlushTimeout(dialTimeout); err != nil {

@@ -6,25 +6,32 @@ import (
 	"fmt"
 	"net"
 	"strconv"
+	"sync/atomic"
 )
 
 const lineEnd = "\r\n"
 
 // siphon is a connection to a NATS server, from which one subject's messages are drawn off
 // before nats.go reads the rest. That would allocate a copy of each, and hand it to another goroutine.
+//
+// Its reader must not wait, or the server's pings would go unanswered. So a message that cannot be
+// taken at once is left to nats.go's queue, and so are those behind it, until that queue is empty.
 type siphon struct {
 	net.Conn
 	in *bufio.Reader
 	// prefix begins the line of each message that is wanted.
 	prefix []byte
-	// take runs on the goroutine that reads, and must not keep the payload.
+	// take must not keep the payload, and gets none while gate is shut.
 	take func(payload []byte)
+	gate *Gate
+	// queued counts the messages that were left to nats.go, and have yet to be taken.
+	queued atomic.Int64
 	// passing is how much of the input is known to be for nats.go.
 	passing int
 }
 
-func newSiphon(socket net.Conn, subject string, take func(payload []byte)) *siphon {
-	return &siphon{Conn: socket, in: bufio.NewReaderSize(socket, 2*serverRead), prefix: []byte("MSG " + subject + " "), take: take}
+func newSiphon(socket net.Conn, subject string, gate *Gate, take func(payload []byte)) *siphon {
+	return &siphon{Conn: socket, in: bufio.NewReaderSize(socket, 2*serverRead), prefix: []byte("MSG " + subject + " "), gate: gate, take: take}
 }
 
 func (s *siphon) Read(p []byte) (int, error) {
@@ -53,7 +60,12 @@ func (s *siphon) next() error {
 		}
 		length += int(size) + len(lineEnd)
 	}
-	if !bytes.HasPrefix(line, s.prefix) || length > s.in.Size() {
+	if !bytes.HasPrefix(line, s.prefix) {
+		s.passing = length
+		return nil
+	}
+	if length > s.in.Size() || s.gate.IsShut() || s.queued.Load() > 0 {
+		s.queued.Add(1)
 		s.passing = length
 		return nil
 	}
@@ -64,6 +76,14 @@ func (s *siphon) next() error {
 	s.take(whole[len(line) : length-len(lineEnd)])
 	_, err = s.in.Discard(length)
 	return err
+}
+
+// takeQueued is for the subscription's handler.
+func (s *siphon) takeQueued(payload []byte, giveUp <-chan struct{}) {
+	if s.gate.Pass(giveUp) {
+		s.take(payload)
+	}
+	s.queued.Add(-1)
 }
 
 func (s *siphon) peekLine() ([]byte, error) {

@@ -25,7 +25,7 @@ func TestSiphonTakesItsSubjectAndPassesAllElseUnchanged(t *testing.T) {
 	decoy, full := message("MSG ours 2", "decoy"), string(patterned(envelopeBytes))
 	others := []string{
 		"INFO {}\r\n", "PING\r\n", message("MSG ours.not 1", decoy), message("HMSG inbox 3 4", "\r\n"+decoy),
-		message("MSG ours 2", strings.Repeat(decoy, serverRead)), "PONG\r\n",
+		message("MSG theirs 2", strings.Repeat(decoy, serverRead)), "PONG\r\n",
 	}
 	ours := []string{"", "PING\r\n", decoy, full, full, "last"}
 	var said strings.Builder
@@ -34,7 +34,7 @@ func TestSiphonTakesItsSubjectAndPassesAllElseUnchanged(t *testing.T) {
 	}
 	for _, chop := range []func(io.Reader) io.Reader{iotest.OneByteReader, iotest.HalfReader, iotest.DataErrReader} {
 		var taken []string
-		passed, err := io.ReadAll(newSiphon(saying{Reader: chop(strings.NewReader(said.String()))}, "ours", func(payload []byte) {
+		passed, err := io.ReadAll(newSiphon(saying{Reader: chop(strings.NewReader(said.String()))}, "ours", new(Gate), func(payload []byte) {
 			taken = append(taken, string(payload))
 		}))
 		require.NoError(t, err)
@@ -43,9 +43,36 @@ func TestSiphonTakesItsSubjectAndPassesAllElseUnchanged(t *testing.T) {
 	}
 }
 
+func TestSiphonNeitherWaitsNorOvertakesWhatItLeftToTheQueue(t *testing.T) {
+	for name, first := range map[string]string{"too large": string(patterned(3 * serverRead)), "paused": "first"} {
+		var (
+			said  bytes.Buffer
+			gate  Gate
+			taken []string
+		)
+		s := newSiphon(saying{Reader: &said}, "ours", &gate, func(payload []byte) { taken = append(taken, string(payload)) })
+		isLeft := func(payload string) bool {
+			fmt.Fprintf(&said, "MSG ours 2 %d\r\n%s\r\n", len(payload), payload)
+			passed, err := io.ReadAll(s)
+			require.NoError(t, err)
+			return len(passed) > 0
+		}
+		if name == "paused" {
+			gate.Shut()
+		}
+		require.True(t, isLeft(first), name)
+		gate.Open()
+		require.True(t, isLeft("second"), name)
+		s.takeQueued([]byte(first), nil)
+		s.takeQueued([]byte("second"), nil)
+		require.False(t, isLeft("third"), name)
+		require.Equal(t, []string{first, "second", "third"}, taken, name)
+	}
+}
+
 func TestSiphonTakesNothingOfAMessageThatIsCutShortOrMalformed(t *testing.T) {
 	for _, said := range []string{"MSG ours 2 5\r\nfour", "MSG ours 2 -1\r\n\r\n", "MSG ours 2 many\r\n", "MSG ours \r\n", strings.Repeat("x", 3*serverRead)} {
-		n, err := newSiphon(saying{Reader: strings.NewReader(said)}, "ours", func([]byte) { t.Error("it took a message") }).Read(make([]byte, 10))
+		n, err := newSiphon(saying{Reader: strings.NewReader(said)}, "ours", new(Gate), func([]byte) { t.Error("it took a message") }).Read(make([]byte, 10))
 		require.Error(t, err)
 		require.Zero(t, n)
 	}

@@ -21,7 +21,7 @@ const (
 )
 
 func tuneCollector() {
-	if os.Getenv("GOMEMLIMIT") == "" && os.Getenv("GOGC") == "" {
+	if os.Getenv("GOGC") == "" {
 		followLiveHeap(struct{}{})
 	}
 }
@@ -33,6 +33,8 @@ func followLiveHeap(struct{}) {
 	metrics.Read(samples)
 	held := int64(samples[0].Value.Uint64() + samples[1].Value.Uint64())
 	debug.SetGCPercent(int(max(100, 100*collectorRoom/max(held, leastHeap))))
-	debug.SetMemoryLimit(max(collectorCeiling, held*4/3, 2*held-undoubled))
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(max(collectorCeiling, held*4/3, 2*held-undoubled))
+	}
 	runtime.AddCleanup(new(*byte), followLiveHeap, struct{}{})
 }

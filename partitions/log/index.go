@@ -170,7 +170,8 @@ func (x *index) search(before func(indexEntry) bool) (found split, err error) {
 			window, first = scratch.Bytes[:left], found.count
 			_, err = x.ReadAt(window, first*x.entrySize)
 		}
-		middle, entry := (found.count+end)/2, indexEntry{}
+		var entry indexEntry
+		middle := (found.count + end) / 2
 		if window != nil {
 			entry = x.decode(window[(middle-first)*x.entrySize:])
 		} else {

@@ -70,6 +70,10 @@ func TestTableGivesLossesAndTiesAsWellAsWins(t *testing.T) {
 	}, strings.Split(exampleFindings().table(), "\n"))
 }
 
+func TestOneBadRoundOfThePeersHidesNoLoss(t *testing.T) {
+	require.Equal(t, "**neither**", targets[readRate].verdict(&row{readRate, [2][]float64{{60, 60, 60, 60, 60}, {59, 100, 100, 100, 100}}}))
+}
+
 func TestChartDrawsALossOnTheOtherSideOfParity(t *testing.T) {
 	found := exampleFindings()
 	drawn := chart(found.names[1], found.bars())

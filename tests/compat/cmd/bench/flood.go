@@ -159,7 +159,7 @@ func (f flood) during(ctx context.Context, c *cluster.Cluster, bytes int64, work
 	if err := work(w); err != nil {
 		return err
 	}
-	if err := w.check(ctx); err != nil {
+	if err := errors.Join(w.topic.checkUndisturbed(ctx), w.check(ctx)); err != nil {
 		return err
 	}
 	return w.topic.delete(ctx)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -33,14 +34,18 @@ func growthBenchmark() benchmark {
 		name: "Ten times the load", part: "growth", troupeOnly: true, roundBytes: 11*fewBytes + 4*manyPartitions*4096,
 		unstarted: func(ctx context.Context, system cluster.System, dir string) (figures []figure, _ error) {
 			for _, g := range growths {
-				for _, size := range []int{g.few, 10 * g.few} {
-					found, err := g.measure(ctx, system, dir, size)
-					if err != nil {
+				var found [2][]figure
+				for i, size := range []int{g.few, 10 * g.few} {
+					var err error
+					if found[i], err = g.measure(ctx, system, dir, size); err != nil {
 						return nil, fmt.Errorf("%d %s: %w", size, g.name, err)
 					}
-					for _, f := range found {
-						figures = append(figures, figure{measure{fmt.Sprintf("%d %s: %s", size, g.name, f.name), f.decimals}, f.value})
-					}
+				}
+				for i, few := range found[0] {
+					what, _, _ := strings.Cut(few.name, ",")
+					figures = append(figures,
+						figure{measure{fmt.Sprintf("%d %s: %s", g.few, g.name, few.name), few.decimals}, few.value},
+						figure{measure{fmt.Sprintf("Ten times the %s: %s, as a multiple", g.name, what), 1}, found[1][i].value / few.value})
 				}
 			}
 			return figures, nil
@@ -103,7 +108,7 @@ func growConnections(ctx context.Context, c *cluster.Cluster, size int, measure 
 // growLog also times a restart of every broker after a kill, until a write is acknowledged again.
 func growLog(ctx context.Context, c *cluster.Cluster, size int, done func(time.Duration) error) ([]figure, error) {
 	one := usual
-	one.partitions = 1
+	one.partitions, one.configs = 1, map[string]string{"segment.bytes": fmt.Sprint(32 * mebibyte)}
 	w, err := one.open(ctx, c)
 	if err != nil {
 		return nil, err

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/troupe/troupe/tests/compat/cluster"
@@ -11,7 +12,7 @@ const (
 	manyPartitions = 3000
 	idleTime       = 10 * time.Second
 	// rehearsals is how many smaller topics are made and deleted first, to warm a JVM.
-	rehearsals, rehearsedPartitions = 3, 300
+	rehearsals, rehearsedPartitions = 3, 600
 )
 
 var (
@@ -34,7 +35,7 @@ func measurePartitions(ctx context.Context, c *cluster.Cluster) ([]figure, error
 		return nil, err
 	}
 	for n := range rehearsals {
-		rehearsal := topic{c, "rehearsal" + string(rune('a'+n)), rehearsedPartitions}
+		rehearsal := topic{c, fmt.Sprint("rehearsal", n), rehearsedPartitions}
 		if err := rehearsal.open(ctx); err != nil {
 			return nil, err
 		}
@@ -59,10 +60,14 @@ func measurePartitions(ctx context.Context, c *cluster.Cluster) ([]figure, error
 	if err != nil {
 		return nil, err
 	}
+	usage, err := c.Usage()
+	if err != nil {
+		return nil, err
+	}
 	failover, err := timeFailover(ctx, wide)
 	return []figure{
 		{wideCreation, creation.elapsed.Seconds()}, {wideIdleCPU, 100 * idle.cpu.Seconds() / idle.elapsed.Seconds()},
-		{wideRSS, float64(idle.peakRSS) / mebibyte}, {wideFailover, failover.Seconds()},
+		{wideRSS, float64(usage.RSS) / mebibyte}, {wideFailover, failover.Seconds()},
 	}, err
 }
 

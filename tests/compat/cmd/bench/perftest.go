@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -62,5 +63,5 @@ func runPerfTest(ctx context.Context, c *cluster.Cluster, bytes int64) ([]figure
 	return []figure{
 		{perfTestRate, rate * load.RecordSize / megabyte},
 		{measure{"Brokers' CPU under it, s per GB", 2}, spent.cpu.Seconds() * gigabyte / float64(records*load.RecordSize)},
-	}, t.delete(ctx)
+	}, errors.Join(t.checkUndisturbed(ctx), t.delete(ctx))
 }

@@ -50,9 +50,18 @@ func (r *row) compared() bool { return len(r.values[0]) > 0 && len(r.values[1]) 
 
 func (r *row) ratio() float64 { return median(r.values[0]) / median(r.values[1]) }
 
-// tied reports whether the two spreads overlap.
+// tied reports whether the two spreads overlap. Of five rounds or more, the lowest
+// and the highest do not count, or one bad round could hide a loss.
 func (r *row) tied() bool {
-	return slices.Min(r.values[0]) <= slices.Max(r.values[1]) && slices.Min(r.values[1]) <= slices.Max(r.values[0])
+	var low, high [2]float64
+	for i, values := range r.values {
+		sorted := slices.Sorted(slices.Values(values))
+		if len(sorted) >= 5 {
+			sorted = sorted[1 : len(sorted)-1]
+		}
+		low[i], high[i] = sorted[0], sorted[len(sorted)-1]
+	}
+	return low[0] <= high[1] && low[1] <= high[0]
 }
 
 func (r *row) ratioText() string {

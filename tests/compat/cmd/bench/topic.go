@@ -45,14 +45,30 @@ func (t topic) liveBroker() *cluster.Broker {
 	return t.cluster.Brokers[slices.IndexFunc(t.cluster.Brokers, (*cluster.Broker).Running)]
 }
 
-// leaders returns the partitions that each broker leads, in the order of the brokers.
-func (t topic) leaders(ctx context.Context) (led [cluster.Size][]int32, _ error) {
+func (t topic) describe(ctx context.Context) ([]kmsg.MetadataResponseTopicPartition, error) {
 	request := &kmsg.MetadataRequest{Version: 12, Topics: []kmsg.MetadataRequestTopic{{Topic: &t.name}}}
 	metadata, err := ask[*kmsg.MetadataResponse](ctx, t.liveBroker().Addr, request)
 	if err != nil {
-		return led, err
+		return nil, err
 	}
-	for _, partition := range metadata.Topics[0].Partitions {
+	return metadata.Topics[0].Partitions, kerr.ErrorForCode(metadata.Topics[0].ErrorCode)
+}
+
+// checkUndisturbed fails if a broker has dropped out, and so left the others less to do.
+func (t topic) checkUndisturbed(ctx context.Context) error {
+	partitions, err := t.describe(ctx)
+	for _, p := range partitions {
+		if len(p.ISR) < cluster.Size || p.LeaderEpoch > 0 {
+			return fmt.Errorf("%s/%d has ISR %v, in leader epoch %d", t.name, p.Partition, p.ISR, p.LeaderEpoch)
+		}
+	}
+	return err
+}
+
+// leaders returns the partitions that each broker leads, in the order of the brokers.
+func (t topic) leaders(ctx context.Context) (led [cluster.Size][]int32, _ error) {
+	described, err := t.describe(ctx)
+	for _, partition := range described {
 		if partition.Leader > 0 {
 			led[partition.Leader-1] = append(led[partition.Leader-1], partition.Partition)
 		}
@@ -60,7 +76,7 @@ func (t topic) leaders(ctx context.Context) (led [cluster.Size][]int32, _ error)
 	for _, partitions := range led {
 		slices.Sort(partitions)
 	}
-	return led, kerr.ErrorForCode(metadata.Topics[0].ErrorCode)
+	return led, err
 }
 
 // touch returns once each partition has acknowledged a small record of a producer that is new to it.
