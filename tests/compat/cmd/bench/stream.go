@@ -62,9 +62,10 @@ func newStream(ctx context.Context, addr, topic string, partitions []int32, prod
 	batch := t.batch(producer)
 	s := &stream{producer: producer, count: t.count, frame: formatter.AppendRequest(nil, produceRequest(topic, partitions, batch), 0)}
 	s.reply.Version = produceVersion
-	for rest := s.frame; len(s.batches) < len(partitions); rest = rest[len(batch):] {
-		rest = rest[bytes.Index(rest, batch):]
-		s.batches = append(s.batches, rest[:len(batch)])
+	for rest := s.frame; len(s.batches) < len(partitions); {
+		_, rest, _ = bytes.Cut(rest, batch)
+		end := len(s.frame) - len(rest)
+		s.batches = append(s.batches, s.frame[end-len(batch):end])
 	}
 	var err error
 	s.connection, err = dial(ctx, addr)
