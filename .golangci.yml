@@ -217,11 +217,23 @@ linters:
           allow:
             - github.com/troupe/troupe/internal/inert
           deny: *higher-layers
+        certificates:
+          list-mode: lax
+          files: ["${base-path}/internal/certificates/**", "!$test", "!**/*test/*.go"]
+          allow:
+            - github.com/troupe/troupe/internal/certificates
+          deny: *higher-layers
         nearest:
           list-mode: lax
           files: ["${base-path}/internal/nearest/**", "!$test", "!**/*test/*.go"]
           allow:
             - github.com/troupe/troupe/internal/nearest
+          deny: *higher-layers
+        balance:
+          list-mode: lax
+          files: ["${base-path}/internal/balance/**", "!$test", "!**/*test/*.go"]
+          allow:
+            - github.com/troupe/troupe/partitions/catalog
           deny: *higher-layers
         fault:
           list-mode: lax

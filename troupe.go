@@ -16,6 +16,7 @@ import (
 	"sync/atomic"
 
 	"github.com/troupe/troupe/internal/broker"
+	"github.com/troupe/troupe/internal/certificates"
 	"github.com/troupe/troupe/partitions/catalog"
 )
 
@@ -37,6 +38,8 @@ type Config struct {
 	Port int
 	// Listeners are further Kafka ports.
 	Listeners []Listener
+	// TLS is for those of them whose security protocol is SSL or SASL_SSL.
+	TLS TLS
 	// Racks gives each broker its broker.rack, by broker id from 1. By default they have none.
 	Racks []string
 	// Bus is the HOST:PORT of the bus, which `troupe trace` connects to. It
@@ -59,6 +62,14 @@ type Config struct {
 	Topics []Topic
 	// Logger gets the brokers' logs. By default they are discarded.
 	Logger *slog.Logger
+}
+
+// TLS names PEM files, which are read again when they change.
+type TLS struct {
+	// Certificate is the brokers'. Key defaults to the same file.
+	Certificate, Key string
+	// Authorities vouch for clients' certificates.
+	Authorities string
 }
 
 // Topic describes a topic.
@@ -134,7 +145,7 @@ func (c *Cluster) start(ctx context.Context, config Config) (err error) {
 	}
 	c.process, err = broker.OpenProcess(broker.ProcessOptions{
 		Bus: cmp.Or(config.Bus, loopback+":0"), HTTP: config.HTTP, HTTPNames: config.HTTPNames, Pprof: config.Pprof,
-		Settings: settings, AllowFaults: true, Logger: config.Logger,
+		Settings: settings, TLS: certificates.Files(config.TLS), AllowFaults: true, Logger: config.Logger,
 	}, brokers...)
 	if err != nil {
 		return err

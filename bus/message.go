@@ -83,7 +83,8 @@ type Endpoint interface {
 	Describe(describe func(asker NodeID) []byte)
 
 	JoinCluster(id string)
-	Remember(id NodeID, address string)
+	Remember(id NodeID, address string, former ...string)
+	Forget(id NodeID)
 	Contacts() map[NodeID]Contact
 	Ask(id NodeID, patience time.Duration, reply func(Presence, error))
 

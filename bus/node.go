@@ -72,7 +72,7 @@ func (n *Node) Register(kind string, handler Handler) { n.handlers[kind] = handl
 // to refuse connections.
 func (n *Node) OnRefused(notify func(NodeID)) { n.onRefused = notify }
 
-// Start dials peers, whose addresses nothing learned later overrides.
+// Start dials peers, at addresses that hold until a peer is known to have left them.
 func (n *Node) Start(peers map[NodeID]string) error {
 	tap, err := n.server.local()
 	if err != nil {
@@ -129,9 +129,26 @@ func (n *Node) JoinCluster(id string) {
 	}
 }
 
-// Remember dials a peer at an address from our records, unless the operator or
-// the peer itself has given one.
-func (n *Node) Remember(id NodeID, address string) { n.learn(id, address, remembered) }
+// Remember dials a peer at an address from our records, unless the operator or the peer
+// itself has given one. The operator's is passed over if it is one that the peer has left.
+func (n *Node) Remember(id NodeID, address string, former ...string) {
+	n.learn(id, address, remembered)
+	if known := n.peer(id); known != nil {
+		known.addresses.disown(former)
+	}
+}
+
+// Forget stops dialing a peer, until it is learned of again.
+func (n *Node) Forget(id NodeID) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if known := n.peer(id); known != nil && id != n.id {
+		peers := maps.Clone(*n.peers.Load())
+		delete(peers, id)
+		n.peers.Store(&peers)
+		known.forget()
+	}
+}
 
 func (n *Node) learn(id NodeID, address string, source addressSource) {
 	n.mu.Lock()
@@ -140,17 +157,19 @@ func (n *Node) learn(id NodeID, address string, source addressSource) {
 		return
 	}
 	if known := n.peer(id); known != nil {
-		known.setAddress(address, source)
+		known.addresses.set(address, source)
 		return
 	}
 	added := newPeer(n, id)
-	added.setAddress(address, source)
+	added.addresses.set(address, source)
+	ctx, forget := context.WithCancel(n.ctx)
+	added.forget = forget
 	peers := maps.Clone(*n.peers.Load())
 	peers[id] = added
 	n.peers.Store(&peers)
-	n.running.Go(func() { added.listen(n.ctx) })
+	n.running.Go(func() { added.listen(ctx) })
 	for _, lane := range added.lanes {
-		n.running.Go(func() { lane.send(n.ctx) })
+		n.running.Go(func() { lane.send(ctx) })
 	}
 }
 

@@ -31,15 +31,6 @@ type Contact struct {
 	Refused bool
 }
 
-// addressSource ranks the ways of learning a peer's address.
-type addressSource int
-
-const (
-	remembered addressSource = iota
-	introduced
-	configured
-)
-
 type peer struct {
 	node  *Node
 	id    NodeID
@@ -47,12 +38,15 @@ type peer struct {
 	// heardUs is when, by its own account, the peer last heard us.
 	heardUs instant
 	refused atomic.Bool
+	// linked is set while both lanes are subscribed at its server.
+	linked atomic.Bool
 	// redial cuts short the wait between two dials.
 	redial chan struct{}
+	forget context.CancelFunc
+
+	addresses addresses
 
 	mu        sync.Mutex
-	address   string
-	source    addressSource
 	complaint string
 }
 
@@ -80,20 +74,6 @@ func earlier(a, b time.Time) time.Time {
 		return b
 	}
 	return a
-}
-
-func (p *peer) currentAddress() string {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.address
-}
-
-func (p *peer) setAddress(address string, source addressSource) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if source >= p.source {
-		p.address, p.source = address, source
-	}
 }
 
 // admits keeps other clusters out. A node that has not yet learned its cluster
@@ -169,7 +149,7 @@ func (p *peer) listen(ctx context.Context) {
 func (p *peer) subscribe(ctx context.Context) error {
 	ctx, broken := context.WithCancel(ctx)
 	defer broken()
-	address := p.currentAddress()
+	address := p.addresses.current()
 	var conn *nats.Conn
 	for _, lane := range p.lanes {
 		var err error
@@ -214,6 +194,8 @@ func (p *peer) subscribe(ctx context.Context) error {
 	if p.foreign(presence.Cluster) {
 		return errForeign
 	}
+	p.linked.Store(true)
+	defer p.linked.Store(false)
 	<-ctx.Done()
 	return nil
 }

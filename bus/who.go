@@ -67,7 +67,7 @@ func (n *Node) ask(ctx context.Context, id NodeID) (Presence, error) {
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	address := peer.currentAddress()
+	address := peer.addresses.current()
 	conn, err := connect(ctx, func(ctx context.Context) (net.Conn, error) { return n.server.dial(ctx, id, address) }, cancel)
 	if err != nil {
 		return Presence{}, err
@@ -145,7 +145,7 @@ func (n *Node) peerAddresses() map[NodeID]string {
 	addresses := map[NodeID]string{}
 	for id, peer := range *n.peers.Load() {
 		if id != n.id {
-			addresses[id] = peer.currentAddress()
+			addresses[id] = peer.addresses.current()
 		}
 	}
 	return addresses
@@ -154,10 +154,7 @@ func (n *Node) peerAddresses() map[NodeID]string {
 func (n *Node) answer(q question) Presence {
 	presence := Presence{Node: n.id, Cluster: n.Cluster(), Peers: n.peerAddresses(), Description: n.describe(q.From), Paused: n.gate.IsShut()}
 	if !presence.Paused && q.To == n.id && q.From > 0 && (q.Cluster == "" || q.Cluster == presence.Cluster || presence.Cluster == "") {
-		n.learn(q.From, q.Address, introduced)
-		if peer := n.peer(q.From); peer != nil {
-			peer.greeted()
-		}
+		n.meet(q.From, q.Address)
 	}
 	// An observer asks after subscribing, and so misses nothing from then on.
 	presence.Trace = n.checkForObservers()
@@ -165,6 +162,20 @@ func (n *Node) answer(q question) Presence {
 		presence.Decisions = encodeLatest(n.tracer.Decisions())
 	}
 	return presence
+}
+
+// meet takes a peer's word for its address, unless that peer is being heard at another.
+// A second process that is given the same id by mistake would otherwise displace the first.
+func (n *Node) meet(id NodeID, address string) {
+	if known := n.peer(id); known != nil && known.linked.Load() && time.Since(known.heard()) < dialTimeout && known.addresses.contradicts(address) {
+		known.complain(fmt.Sprintf("a second process claims to be %v, at %s, while the first answers at %s; give each broker its own --id",
+			id, address, known.addresses.current()))
+		return
+	}
+	n.learn(id, address, introduced)
+	if peer := n.peer(id); peer != nil {
+		peer.greeted()
+	}
 }
 
 // encodeLatest keeps within answerPiece, since the server would drop a larger answer

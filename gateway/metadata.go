@@ -115,13 +115,14 @@ func (g *Gateway) autoCreate(ctx context.Context, names []string) {
 // defaultTopic is how a topic is made when nobody says how.
 func (g *Gateway) defaultTopic(name string) *controller.CreateTopic {
 	topic := &controller.CreateTopic{Seed: catalog.NewTopicID(), Name: name, Partitions: -1, ReplicationFactor: -1}
-	if groups := &g.options.Settings.Groups; name == group.Topic {
+	settings := g.settings(g.options.Catalog.Current())
+	if groups := &settings.Groups; name == group.Topic {
 		topic.Partitions, topic.ReplicationFactor = groups.TopicPartitions, groups.TopicReplicationFactor
 		topic.Configs = map[string]string{
 			"cleanup.policy": "compact", "compression.type": "producer", "segment.bytes": strconv.FormatInt(groups.TopicSegmentBytes, 10),
 		}
 	}
-	if transactions := &g.options.Settings.Transactions; name == transaction.Topic {
+	if transactions := &settings.Transactions; name == transaction.Topic {
 		topic.Partitions, topic.ReplicationFactor = transactions.TopicPartitions, transactions.TopicReplicationFactor
 		topic.Configs = map[string]string{
 			"cleanup.policy": "compact", "compression.type": "uncompressed", "segment.bytes": strconv.FormatInt(transactions.TopicSegmentBytes, 10),

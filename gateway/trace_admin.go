@@ -43,6 +43,12 @@ func (d *digest) adminRequest(message kmsg.Request) {
 		for _, topic := range message.Topics {
 			d.partitions(topic.Topic, topic.Partitions...)
 		}
+	case *kmsg.AlterPartitionAssignmentsRequest:
+		for _, topic := range message.Topics {
+			for _, partition := range topic.Partitions {
+				d.partitions(topic.Topic, partition.Partition)
+			}
+		}
 	}
 }
 
@@ -83,6 +89,17 @@ func (d *digest) adminReply(response kmsg.Response) {
 				d.topic(topic.Topic, partition.ErrorCode)
 			}
 		}
+	case *kmsg.AlterPartitionAssignmentsResponse:
+		d.fail(response.ErrorCode)
+		for _, topic := range response.Topics {
+			for _, partition := range topic.Partitions {
+				d.topic(topic.Topic, partition.ErrorCode)
+			}
+		}
+	case *kmsg.ListPartitionReassignmentsResponse:
+		d.fail(response.ErrorCode)
+	case *kmsg.UnregisterBrokerResponse:
+		d.fail(response.ErrorCode)
 	case *kmsg.DescribeQuorumResponse:
 		d.fail(response.ErrorCode)
 	case *kmsg.ListConfigResourcesResponse:

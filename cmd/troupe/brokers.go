@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/urfave/cli/v2"
+
+	"github.com/troupe/troupe/coordinator/controller"
 )
 
 const defaultHTTP = "127.0.0.1:9680"
@@ -91,6 +93,9 @@ func runUntilStopped(c *cli.Context, b brokers, banner func(io.Writer) error) er
 	case <-c.Done():
 		return nil
 	case err := <-b.Failed():
+		if errors.Is(err, controller.ErrRemoved) { // A service manager would restart it for any failure.
+			_, err = fmt.Fprintln(c.App.Writer, "The broker has been removed from its cluster, and stops. Its data directory can be deleted.")
+		}
 		return err
 	}
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/troupe/troupe"
 	"github.com/troupe/troupe/coordinator/controller"
 	"github.com/troupe/troupe/internal/broker"
+	"github.com/troupe/troupe/internal/certificates"
 )
 
 const defaultPort = 9092
@@ -33,7 +34,7 @@ func devCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "dev",
 		Usage: "run a whole cluster in this process",
-		Flags: []cli.Flag{
+		Flags: append([]cli.Flag{
 			option(&o.config.Brokers, "brokers", "3", between(1, 15), "run `N` brokers"),
 			option(&o.config.Port, "port", strconv.Itoa(defaultPort), between(0, math.MaxUint16),
 				"serve Kafka clients on `PORT` and those after it, or with 0 take free ports for everything"),
@@ -51,7 +52,7 @@ func devCommand() *cli.Command {
 			toggle(&o.exitWithParent, "exit-with-parent", "stop when the process that started this one has ended"),
 			o.log.levelFlag("warn"),
 			o.log.formatFlag(),
-		},
+		}, tlsFlags((*certificates.Files)(&o.config.TLS))...),
 		Action: o.run,
 	}
 }

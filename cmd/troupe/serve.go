@@ -25,7 +25,7 @@ func serveCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "serve",
 		Usage: "run one broker",
-		Flags: []cli.Flag{
+		Flags: append([]cli.Flag{
 			option(&o.broker.ID, "id", "", brokerID, "be broker `N`, counting from 1 (required)"),
 			option(&o.broker.DataDir, "data-dir", "", someText, "keep the data in `DIR` (required)"),
 			option(&o.broker.Listen, "listen", "127.0.0.1:9092", someText, "serve Kafka clients on `[NAME://]HOST:PORT,...`"),
@@ -41,7 +41,7 @@ func serveCommand() *cli.Command {
 			toggle(&o.process.AllowFaults, "allow-faults", "let whoever reaches the bus or the HTTP port kill this broker, and cause other faults"),
 			o.log.levelFlag("info"),
 			o.log.formatFlag(),
-		},
+		}, tlsFlags(&o.process.TLS)...),
 		Action: o.run,
 	}
 }

@@ -57,8 +57,8 @@ type controllerActor struct {
 	departure *departure
 
 	// leader is the broker that leads the quorum, or NoBroker.
-	leader           catalog.BrokerID
-	tickedAt, beatAt time.Time
+	leader                               catalog.BrokerID
+	tickedAt, beatAt, removalsReviewedAt time.Time
 	// awakeSince is when the actor last came out of a stall, during which it was
 	// we who were deaf and not the others silent.
 	awakeSince    time.Time
@@ -120,6 +120,7 @@ func (a *controllerActor) tick(now time.Time) {
 	a.ctx.After(tickInterval, tick{})
 	a.tickedAt = a.noticeStall(now)
 	a.node.Tick()
+	a.reviewRemovals(now)
 	a.client.retry(a.leader, now)
 }
 
@@ -189,6 +190,10 @@ func (a *controllerActor) advance() error {
 			break
 		}
 		a.office.announce(a.catalog, a.Node.Tracer().Decide, a.send)
+		// A controller that took its own seat might leave before the others knew that it had.
+		if a.removed() && a.handOver() {
+			continue
+		}
 		var err error
 		if busy, err = a.office.decide(a.catalog, a.contacts(now), now); err != nil {
 			return fmt.Errorf("propose a change of metadata: %w", err)
@@ -239,16 +244,16 @@ func (a *controllerActor) publish(now time.Time) {
 
 	if a.catalog.Version > a.applied.Current().Version {
 		for _, broker := range a.catalog.Brokers() {
-			a.Node.Remember(broker.ID, broker.Bus)
+			a.Node.Remember(broker.ID, broker.Bus, broker.FormerBuses...)
 		}
 		a.applied.Publish(a.catalog)
 	}
 	voting := voters(a.node.Members())
-	ids := make([]catalog.BrokerID, len(voting))
-	for i, voter := range voting {
-		ids[i] = brokerOf(voter.ID)
-	}
+	ids := brokersOf(voting)
 	a.voters.Store(&ids)
+	if a.removed() && !slices.Contains(ids, a.Node.ID()) {
+		a.Removed()
+	}
 	a.seated.Store(len(voting) >= maxVoters || slices.ContainsFunc(voting, func(voter quorum.Member) bool { return voter.ID == self }))
 }
 

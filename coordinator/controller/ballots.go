@@ -120,7 +120,7 @@ func (r *round) electByQuorum(p *revision) {
 func (r *round) electMostComplete(p *revision) {
 	open := r.ballotOf(p)
 	logs, alive := r.logsOf(open), keep(p.Replicas, r.draft.Active)
-	absent := without(p.Replicas, alive...)
+	absent := without(p.Members(), alive...)
 	open.forcedAmong = slices.DeleteFunc(open.forcedAmong, func(m replica.Member) bool {
 		return !r.draft.Active(m.ID) || r.draft.Broker(m.ID).Epoch != m.Epoch
 	})
@@ -131,7 +131,7 @@ func (r *round) electMostComplete(p *revision) {
 	}
 	p.Leader = slices.MaxFunc(alive, func(a, b catalog.BrokerID) int { return logs[a].Compare(logs[b]) })
 	// A committed record is on at least so many replicas, and is safe while one of those is trusted.
-	doubted, holders := p.Distrusted, cmp.Or(p.Quorum, p.minISR)
+	doubted, holders := among(p.Distrusted, p.Members()), cmp.Or(p.Quorum, p.minISR)
 	p.ISR, p.Eligible, p.level = nil, nil, slog.LevelWarn
 	p.enter(p.Leader)
 	end := logs[p.Leader].End

@@ -107,10 +107,12 @@ func (r *round) unfence(broker catalog.Broker) {
 // register ends a broker's last epoch, whether or not it was fenced, and starts the next.
 func (r *round) register(command *Register) error {
 	broker := command.Broker
-	old := r.draft.Broker(broker.ID)
+	old := r.draft.LastRegistration(broker.ID)
 	lostData, cause := command.MayHaveLostData, "it started"
 	switch {
 	case old == nil:
+	case old.Removed && old.RaftID == broker.RaftID:
+		return refusal.New(kerr.BrokerIDNotRegistered, "%v has been removed", broker.ID)
 	case old.Incarnation == broker.Incarnation:
 		return nil
 	case (len(command.Earlier) > 0 || old.RaftID == broker.RaftID) && !slices.Contains(command.Earlier, old.Incarnation):
@@ -120,11 +122,14 @@ func (r *round) register(command *Register) error {
 		return refusal.New(kerr.InvalidUpdateVersion, "%v is registered with another data directory, in broker epoch %d", broker.ID, old.Epoch)
 	case old.RaftID != broker.RaftID:
 		lostData, cause = true, "it started with a new or restored data directory"
+	case old.Survivor:
+		lostData, cause = false, "the cluster was recovered from it"
 	case lostData:
 		cause = "it started after a stop that may have lost unsynced data"
 	}
 
 	broker.Epoch, broker.Fenced, broker.Stopped = catalog.BrokerEpoch(r.draft.Version), false, false
+	broker.FormerBuses = formerBuses(old, broker.Bus)
 	r.draft.PutBroker(broker)
 	r.sessions[broker.ID] = &session{epoch: broker.Epoch, heardAt: r.now, currentAt: r.now}
 	r.decide(slog.LevelInfo, "registration", nil, cause, "%v has broker epoch %d", broker.ID, broker.Epoch).Subject = broker.ID.Subject()
@@ -137,4 +142,14 @@ func (r *round) register(command *Register) error {
 	// This holds elections too, and so must find the broker distrusted already.
 	r.adoptDefaults(command)
 	return nil
+}
+
+const maxFormerBuses = 8
+
+func formerBuses(old *catalog.Broker, current string) []string {
+	if old == nil {
+		return nil
+	}
+	former := slices.DeleteFunc(append(slices.Clone(old.FormerBuses), old.Bus), func(address string) bool { return address == current })
+	return former[max(len(former)-maxFormerBuses, 0):]
 }

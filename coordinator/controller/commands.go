@@ -20,6 +20,8 @@ type Command struct {
 	AlterBroker       *AlterBroker       `cbor:"8,keyasint,omitempty"`
 	Elect             *Elect             `cbor:"9,keyasint,omitempty"`
 	DescribeQuorum    *DescribeQuorum    `cbor:"10,keyasint,omitempty"`
+	Reassign          *Reassign          `cbor:"11,keyasint,omitempty"`
+	RemoveBroker      *RemoveBroker      `cbor:"12,keyasint,omitempty"`
 }
 
 // MaxNewPartitions is the most that one request may create, as in Kafka.
@@ -106,7 +108,7 @@ type Register struct {
 	// copy of the command from a disk that has been wiped since names an earlier one.
 	Replaces        catalog.BrokerEpoch `cbor:"6,keyasint,omitempty"`
 	MayHaveLostData bool                `cbor:"3,keyasint,omitempty"`
-	// These become the cluster's defaults.
+	// These become the cluster's defaults. A minimum of 0 stands for that of the cluster's size.
 	MinInSyncReplicas int               `cbor:"4,keyasint"`
 	CommitRule        config.CommitRule `cbor:"5,keyasint,omitempty"`
 }

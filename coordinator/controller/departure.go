@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/troupe/troupe/bus"
 	"github.com/troupe/troupe/coordinator/controller/internal/quorum"
 	"github.com/troupe/troupe/partitions/catalog"
 )
@@ -48,11 +49,9 @@ func (s *Service) ReplicasStopped() {
 
 // depart takes the next step of a departure. Heartbeats do the asking.
 func (a *controllerActor) depart() error {
-	self, contacts := a.Node.ID(), a.Node.Contacts()
-	voting := voters(a.node.Members())
+	contacts, voting := a.Node.Contacts(), voters(a.node.Members())
 	running := slices.DeleteFunc(slices.Clone(voting), func(voter quorum.Member) bool { return contacts[brokerOf(voter.ID)].Refused })
-	heir := func(id catalog.BrokerID) bool { return id != self && a.catalog.Active(id) && !contacts[id].Refused }
-	anyHeir := slices.ContainsFunc(a.catalog.Brokers(), func(broker *catalog.Broker) bool { return heir(broker.ID) })
+	anyHeir := slices.ContainsFunc(a.catalog.Brokers(), func(broker *catalog.Broker) bool { return a.heir(broker.ID, contacts) })
 
 	switch broker := a.registration(); {
 	case broker == nil, !anyHeir, len(running) <= len(voting)/2:
@@ -63,12 +62,24 @@ func (a *controllerActor) depart() error {
 		if a.leader != catalog.NoBroker {
 			a.departure.Refuse()
 		}
-	case a.node.Settled():
-		at := slices.IndexFunc(voting, func(voter quorum.Member) bool { return voter.CaughtUp && heir(brokerOf(voter.ID)) })
-		if at >= 0 {
-			a.node.TransferTo(voting[at].ID)
-			return a.node.Advance()
-		}
+	case a.node.Settled() && a.handOver():
+		return a.node.Advance()
 	}
 	return nil
+}
+
+func (a *controllerActor) heir(id catalog.BrokerID, contacts map[catalog.BrokerID]bus.Contact) bool {
+	return id != a.Node.ID() && a.catalog.Active(id) && !contacts[id].Refused
+}
+
+// handOver offers the controller's role to a voter that has caught up, if there is one.
+func (a *controllerActor) handOver() (offered bool) {
+	contacts := a.Node.Contacts()
+	for _, voter := range voters(a.node.Members()) {
+		if voter.CaughtUp && a.heir(brokerOf(voter.ID), contacts) {
+			a.node.TransferTo(voter.ID)
+			return true
+		}
+	}
+	return false
 }

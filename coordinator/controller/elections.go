@@ -45,7 +45,7 @@ type Revised struct {
 }
 
 func (p *revision) tags() (tags []string) {
-	if len(without(p.was.ISR, p.ISR...)) > 0 {
+	if len(without(among(p.was.ISR, p.Replicas), p.ISR...)) > 0 {
 		tags = append(tags, TagISRShrink)
 	}
 	if len(without(p.ISR, p.was.ISR...)) > 0 {
@@ -75,7 +75,7 @@ func (r *round) revise(broker catalog.BrokerID, cause string, event func(*revisi
 // exit takes replicas out of the ISR. If that leaves it below the minimum,
 // nothing more can commit, so they keep all committed records and stay eligible.
 func (p *revision) exit(ids ...catalog.BrokerID) {
-	leaving := keep(p.ISR, func(id catalog.BrokerID) bool { return slices.Contains(ids, id) })
+	leaving := among(p.ISR, ids)
 	p.ISR = without(p.ISR, ids...)
 	if len(p.ISR) < p.minISR && p.Quorum == 0 {
 		p.Eligible = slices.Concat(p.Eligible, leaving)
@@ -88,6 +88,7 @@ func (p *revision) exit(ids ...catalog.BrokerID) {
 func (p *revision) enter(id catalog.BrokerID) {
 	p.ISR = keep(p.Replicas, func(replica catalog.BrokerID) bool { return replica == id || slices.Contains(p.ISR, replica) })
 	p.Eligible, p.Distrusted = without(p.Eligible, id), without(p.Distrusted, id)
+	p.promote(id)
 }
 
 // distrust keeps every safe election from resting on a replica that has left the ISR.
@@ -95,13 +96,20 @@ func (p *revision) distrust(id catalog.BrokerID) {
 	p.Eligible, p.Distrusted = without(p.Eligible, id), append(without(p.Distrusted, id), id)
 }
 
-// settle finds a leader if one is needed and a safe one exists, and stores the result.
-func (r *round) settle(p *revision) {
-	if wanted := r.draft.WantedQuorum(p.was); wanted != p.WantedQuorum {
+// seat follows the partition's settings, and finds a leader if one is needed and a safe one exists.
+func (r *round) seat(p *revision) {
+	if wanted := r.draft.WantedQuorum(&p.Partition); wanted != p.WantedQuorum {
 		p.WantedQuorum, p.newEpoch = wanted, true
 	}
 	if p.Leader == catalog.NoBroker {
 		r.elect(p)
+	}
+}
+
+// settle draws the consequences of an event, and stores the result.
+func (r *round) settle(p *revision) {
+	if r.seat(p); r.advanceMove(p) {
+		r.seat(p)
 	}
 	if len(p.ISR) >= p.minISR || p.Quorum > 0 {
 		p.Eligible = nil
@@ -141,7 +149,7 @@ func (r *round) explain(p *revision) {
 	switch {
 	case leaderless && p.Quorum > 0 && !p.HasWitnesses(r.draft.Active):
 		r.decide(slog.LevelWarn, "offline", about, p.cause, "no replica can safely lead epoch %d: the quorum rule needs %d of %s alive and trusted; %s",
-			p.LeaderEpoch, p.Witnesses(), words.Brokers(p.Replicas), sets)
+			p.LeaderEpoch, p.Witnesses(), words.Brokers(p.Members()), sets)
 	case p.newEpoch && leaderless && p.Quorum > 0:
 		r.decide(slog.LevelDebug, "ballot", about, p.cause, "epoch %d has no leader until %d replicas have told how complete their logs are; %s",
 			p.LeaderEpoch, p.Witnesses(), sets)
@@ -193,6 +201,11 @@ func keep(ids []catalog.BrokerID, wanted func(catalog.BrokerID) bool) (kept []ca
 		}
 	}
 	return kept
+}
+
+// among keeps the order of ids.
+func among(ids, wanted []catalog.BrokerID) []catalog.BrokerID {
+	return keep(ids, func(id catalog.BrokerID) bool { return slices.Contains(wanted, id) })
 }
 
 func without(ids []catalog.BrokerID, unwanted ...catalog.BrokerID) []catalog.BrokerID {

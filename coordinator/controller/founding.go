@@ -30,15 +30,6 @@ func (i identity) registrationIn(c *catalog.Catalog) *catalog.Broker {
 	return broker
 }
 
-// answer is what a peer said when asked, or why it said nothing.
-type answer struct {
-	err error
-	// cluster is "" if the peer belongs to none.
-	cluster string
-	// ours is the asker's registration, as far as the peer knows.
-	ours catalog.Broker
-}
-
 // verdict is what a starting broker should do. At most one field is set; with
 // none, it carries on with the store that it has.
 type verdict struct {
@@ -66,7 +57,9 @@ func judge(self catalog.BrokerID, stored identity, directoryCluster string, answ
 		case said.err != nil:
 			silent = append(silent, fmt.Sprintf("%v (%v)", id, said.err))
 		case said.cluster != "":
-			members[said.cluster] = append(members[said.cluster], id)
+			if members[said.cluster] = append(members[said.cluster], id); stored.Cluster == said.cluster && said.dismisses(stored.RaftID) {
+				return verdict{err: ErrRemoved}
+			}
 			if stored.Cluster == said.cluster && said.ours.Epoch > stored.Epoch && !slices.Contains(stored.Incarnations, said.ours.Incarnation) {
 				return verdict{join: ours}
 			}

@@ -57,7 +57,8 @@ func TestNewClusterServesOnlyOnceItsFoundersAllVote(t *testing.T) {
 	for voters, want := range map[int]int{2: 3, 3: 0} {
 		round := c.begin(c.catalog, c.contacts, c.now)
 		round.draft.SetCluster(catalog.Cluster{Founders: 3})
-		round.completeFounding(voters)
+		round.voters = make(ids, voters)
+		round.completeFounding()
 		require.Equal(t, want, round.draft.Cluster.Founders)
 	}
 }

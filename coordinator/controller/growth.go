@@ -14,7 +14,7 @@ func (r *round) growTopic(command *GrowTopic) error {
 	if topic == nil {
 		return refusal.New(kerr.UnknownTopicOrPartition, "topic %q does not exist", command.Name)
 	}
-	had, factor := len(topic.Partitions), len(topic.Partitions[0].Replicas)
+	had, factor := len(topic.Partitions), topic.Partitions[0].Factor()
 	added, assignment := int(command.Count)-had, command.Assignment
 	var err error
 	switch {

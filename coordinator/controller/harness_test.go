@@ -66,6 +66,9 @@ func pairs(settings []string) map[string]string {
 // round decides commands together.
 func (c *cluster) round(commands ...Command) (outcomes []Outcome) {
 	round := c.begin(c.catalog, c.contacts, c.now)
+	for _, broker := range c.catalog.Brokers() {
+		round.voters = append(round.voters, broker.ID)
+	}
 	for _, command := range commands {
 		outcomes = append(outcomes, round.execute(command))
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"slices"
 	"time"
 
@@ -44,7 +45,7 @@ func (s *Service) Join(joined func(catalog.BrokerEpoch, error)) {
 
 // Replaced returns an error if another process has registered under this broker's id.
 func (s *Service) Replaced(c *catalog.Catalog, epoch catalog.BrokerEpoch) error {
-	if later := c.Broker(s.Node.ID()); later.Epoch > epoch {
+	if later := c.LastRegistration(s.Node.ID()); later.Epoch > epoch {
 		return fmt.Errorf("another process has registered as %v, with its bus at %s; give each broker its own --id", later.ID, later.Bus)
 	}
 	return nil
@@ -133,13 +134,7 @@ func (j *joiner) consult() error {
 	j.answers = map[catalog.BrokerID]answer{}
 	self := j.ctx.Self()
 	for _, id := range j.otherPeers() {
-		j.Node.Ask(id, askTimeout, func(presence bus.Presence, err error) {
-			said := answer{err: err}
-			if err == nil {
-				said.err = said.decode(presence.Description)
-			}
-			self.Send(consulted{id, said})
-		})
+		j.Node.Ask(id, askTimeout, func(presence bus.Presence, err error) { self.Send(consulted{id, hear(presence, err)}) })
 	}
 	return j.conclude()
 }
@@ -153,6 +148,7 @@ func (j *joiner) conclude() (err error) {
 	case next.err != nil:
 		return next.err
 	case j.registration != nil:
+		j.meetMembers()
 		j.submit()
 		return nil
 	case next.await != "":
@@ -168,35 +164,20 @@ func (j *joiner) conclude() (err error) {
 	if err != nil {
 		return err
 	}
+	j.meetMembers()
 	j.ctx.Self().Send(seatDue{})
 	return j.register()
 }
 
-// description is what a broker says to a peer that asks after the cluster.
-type description struct {
-	Cluster string         `cbor:"1,keyasint"`
-	Asker   catalog.Broker `cbor:"2,keyasint"`
-}
-
-// describe takes the cluster id from what is stored, so that a broker which is itself
-// still starting never says "none" when it has one.
-func (s *Service) describe(asker bus.NodeID) []byte {
-	said := description{Cluster: s.Directory.ClusterID()}
-	var stored identity
-	if said.Cluster == "" && cbor.Unmarshal(s.store.Identity(), &stored) == nil {
-		said.Cluster = stored.Cluster
+// meetMembers lets a newcomer that was told of one member find the controller among them all.
+func (j *joiner) meetMembers() {
+	for _, id := range slices.Sorted(maps.Keys(j.answers)) {
+		if said := j.answers[id]; said.cluster == j.identity.Cluster && j.applied.Current().Version < said.version {
+			for _, broker := range said.brokers {
+				j.Node.Remember(broker.ID, broker.Bus, broker.FormerBuses...)
+			}
+		}
 	}
-	if broker := s.applied.Current().Broker(asker); broker != nil {
-		said.Asker = *broker
-	}
-	return encode(said)
-}
-
-func (a *answer) decode(encoded []byte) error {
-	var said description
-	err := cbor.Unmarshal(encoded, &said)
-	a.cluster, a.ours = said.Cluster, said.Asker
-	return err
 }
 
 func (j *joiner) found() error {
@@ -233,7 +214,7 @@ func (j *joiner) register() error {
 			ID: j.Node.ID(), Incarnation: incarnation, RaftID: j.identity.RaftID, Endpoints: j.Endpoints, Bus: j.Bus, Rack: j.Settings.Rack,
 		},
 		Earlier: j.identity.Incarnations, MayHaveLostData: j.Directory.MayHaveLostData(),
-		MinInSyncReplicas: j.Settings.Topic(nil).MinInSyncReplicas, CommitRule: j.Settings.Topic(nil).CommitRule,
+		MinInSyncReplicas: j.Settings.GivenMinInSyncReplicas(), CommitRule: j.Settings.Topic(nil).CommitRule,
 	}
 	j.identity.Incarnations = append(slices.Clip(j.identity.Incarnations), incarnation)
 	if err := errors.Join(j.store.SetIdentity(encode(j.identity)), j.Directory.SetClusterID(j.identity.Cluster)); err != nil {

@@ -19,18 +19,22 @@ func (a *controllerActor) Restore(snapshot []byte) error {
 
 // Apply implements quorum.Machine. It serves live changes, restarts and
 // snapshots alike.
-func (a *controllerActor) Apply(encoded []byte) error {
+func (a *controllerActor) Apply(encoded []byte) (err error) {
+	a.catalog, err = apply(a.catalog, encoded)
+	return err
+}
+
+func apply(current *catalog.Catalog, encoded []byte) (*catalog.Catalog, error) {
 	change, err := catalog.DecodeChange(encoded)
 	if err != nil {
-		return err
+		return current, err
 	}
-	next, applied := a.catalog.Apply(change)
+	next, applied := current.Apply(change)
 	if !applied {
 		// A change is proposed only by a leader that has applied its whole log.
-		return fmt.Errorf("a change decided on version %d does not fit version %d", change.Base, a.catalog.Version)
+		return current, fmt.Errorf("a change decided on version %d does not fit version %d", change.Base, current.Version)
 	}
-	a.catalog = next
-	return nil
+	return next, nil
 }
 
 // Snapshot implements quorum.Machine.

@@ -25,6 +25,14 @@ func voters(members []quorum.Member) []quorum.Member {
 	return slices.DeleteFunc(slices.Clone(members), func(member quorum.Member) bool { return !member.Voter })
 }
 
+func brokersOf(members []quorum.Member) []catalog.BrokerID {
+	ids := make([]catalog.BrokerID, len(members))
+	for i, member := range members {
+		ids[i] = brokerOf(member.ID)
+	}
+	return ids
+}
+
 // membershipStep is one move of the quorum towards the brokers in the catalog.
 type membershipStep struct {
 	step     quorum.Step
@@ -41,7 +49,11 @@ func nextMembershipStep(current *catalog.Catalog, self quorum.ID, members []quor
 		return &membershipStep{step: step, id: id, decision: bus.Decision{Kind: "quorum", Summary: summary, Cause: cause}}
 	}
 	for _, member := range members {
-		if broker := current.Broker(brokerOf(member.ID)); broker != nil && quorum.ID(broker.RaftID) != member.ID && member.ID != self {
+		switch broker := current.LastRegistration(brokerOf(member.ID)); {
+		case broker == nil || member.ID == self:
+		case broker.Removed:
+			return step(quorum.Remove, member.ID, "leaves the metadata quorum", "it was removed")
+		case quorum.ID(broker.RaftID) != member.ID:
 			return step(quorum.Remove, member.ID, "loses its old place in the metadata quorum", "it has another data directory")
 		}
 	}
@@ -58,8 +70,8 @@ func nextMembershipStep(current *catalog.Catalog, self quorum.ID, members []quor
 }
 
 // completeFounding lets a new cluster serve once its first voters have all joined.
-func (r *round) completeFounding(voters int) {
-	if cluster := r.draft.Cluster; cluster.Founders > 0 && min(voters, len(r.draft.Brokers())) >= cluster.Founders {
+func (r *round) completeFounding() {
+	if cluster := r.draft.Cluster; cluster.Founders > 0 && min(len(r.voters), len(r.draft.Brokers())) >= cluster.Founders {
 		cluster.Founders = 0
 		r.draft.SetCluster(cluster)
 	}

@@ -90,6 +90,10 @@ func (c Command) summary(current *catalog.Catalog) bus.Summary {
 		return bus.Summary{Detail: "alter-broker"}
 	case c.Elect != nil:
 		return bus.Summary{About: catalog.About(name(c.Elect.Partition.Topic), c.Elect.Partition.Index), Detail: "elect"}
+	case c.Reassign != nil:
+		return bus.Summary{About: catalog.About(c.Reassign.Topic, c.Reassign.Index), Detail: "reassign"}
+	case c.RemoveBroker != nil:
+		return bus.Summary{Detail: fmt.Sprint("remove ", c.RemoveBroker.ID)}
 	case c.DescribeQuorum != nil:
 		return bus.Summary{Detail: "describe-quorum"}
 	case c.AllocateProducers != nil:

@@ -73,6 +73,7 @@ func (o *office) decide(current *catalog.Catalog, contacts map[catalog.BrokerID]
 	}
 
 	round := o.begin(current, contacts, now)
+	round.voters = brokersOf(voters(members))
 	taken := min(len(o.queue), maxRound)
 	o.taken, o.queue = o.queue[:taken], o.queue[taken:]
 	for _, t := range o.taken {
@@ -87,7 +88,7 @@ func (o *office) decide(current *catalog.Catalog, contacts map[catalog.BrokerID]
 		answer.Code, answer.Message = refusal.Of(answer.Outcome.Err)
 		o.replies = append(o.replies, answer)
 	}
-	round.completeFounding(len(voters(members)))
+	round.completeFounding()
 	o.decisions = round.decisions
 	if change := round.draft.Change(); change != nil {
 		return true, o.node.Propose(change.Encode())

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -50,13 +51,26 @@ func (r *round) alterBroker(command *AlterBroker) error {
 func (r *round) adoptDefaults(command *Register) {
 	cluster, overrides := r.draft.Cluster, r.draft.Overrides.Of(catalog.NoBroker)
 	if overrides["min.insync.replicas"] == "" {
-		cluster.MinInSyncReplicas = command.MinInSyncReplicas
+		cluster.MinInSyncReplicas = cmp.Or(command.MinInSyncReplicas, config.DefaultMinInSyncReplicas(r.draft.Size()))
 	}
 	if overrides["troupe.commit.rule"] == "" {
 		cluster.CommitRule = command.CommitRule
 	}
-	if cluster != r.draft.Cluster {
+	switch {
+	case cluster == r.draft.Cluster:
+	case command.MinInSyncReplicas == 0 && cluster.CommitRule == r.draft.Cluster.CommitRule:
+		r.setDefaults(cluster, fmt.Sprintf("%v started without that setting, in a cluster of %s", command.Broker.ID, count(r.draft.Size(), "broker")))
+	default:
 		r.setDefaults(cluster, fmt.Sprintf("%v started with that setting, and the cluster has one default for it", command.Broker.ID))
+	}
+}
+
+// followSize takes the default of a cluster that has shrunk, unless an operator has named one.
+func (r *round) followSize(was int) {
+	cluster := r.draft.Cluster
+	if minimum := r.shared().Topic(nil).MinInSyncReplicas; cluster.MinInSyncReplicas == config.DefaultMinInSyncReplicas(was) && minimum < cluster.MinInSyncReplicas {
+		cluster.MinInSyncReplicas = minimum
+		r.setDefaults(cluster, "the cluster is down to "+count(r.draft.Size(), "broker"))
 	}
 }
 

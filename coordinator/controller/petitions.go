@@ -36,7 +36,10 @@ func (r *round) hear(petition *replica.Petition) error {
 	case replica.AlterISR:
 		r.alterISR(p, petition)
 	case replica.AdoptRule:
-		p.Quorum, p.touched = p.WantedQuorum, true
+		if p.Quorum, p.touched = p.WantedQuorum, true; p.Parting() {
+			p.level = slog.LevelDebug
+			r.endMove(p)
+		}
 	case replica.NewEpoch:
 		p.newEpoch, p.level = true, slog.LevelInfo
 	case replica.StepDown:

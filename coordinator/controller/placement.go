@@ -26,7 +26,7 @@ func (r *round) assign(command *CreateTopic) ([][]catalog.BrokerID, error) {
 		partitions = int(r.settings.NumPartitions)
 	}
 	if factor == -1 {
-		factor = int(r.settings.DefaultReplicationFactor)
+		factor = int(r.shared().DefaultReplicationFactor)
 	}
 	active, fenced := r.brokersByLoad()
 	switch registered := len(active) + len(fenced); {
@@ -162,19 +162,29 @@ func (r *round) checkAssignment(assignment [][]catalog.BrokerID, first, factor i
 	}
 	for i, replicas := range assignment {
 		index := first + i
-		for at, id := range replicas {
-			if r.draft.Broker(id) == nil {
-				return refusal.New(kerr.InvalidReplicaAssignment, "partition %d is assigned to %v, which is not registered", index, id)
-			}
-			if slices.Contains(replicas[:at], id) {
-				return refusal.New(kerr.InvalidReplicaAssignment, "partition %d is assigned to %v twice", index, id)
-			}
+		if err := r.checkReplicas(index, replicas); err != nil {
+			return err
 		}
 		if len(replicas) != factor {
 			return refusal.New(kerr.InvalidReplicaAssignment, "partition %d has %s, but partition 0 has %d", index, count(len(replicas), "replica"), factor)
 		}
 		if !slices.ContainsFunc(replicas, r.draft.Active) {
 			return refusal.New(kerr.InvalidReplicaAssignment, "partition %d is assigned to no broker that is running", index)
+		}
+	}
+	return nil
+}
+
+func (r *round) checkReplicas(index int, replicas []catalog.BrokerID) error {
+	if len(replicas) == 0 {
+		return refusal.New(kerr.InvalidReplicaAssignment, "partition %d is assigned to no broker", index)
+	}
+	for at, id := range replicas {
+		if r.draft.Broker(id) == nil {
+			return refusal.New(kerr.InvalidReplicaAssignment, "partition %d is assigned to %v, which is not registered", index, id)
+		}
+		if slices.Contains(replicas[:at], id) {
+			return refusal.New(kerr.InvalidReplicaAssignment, "partition %d is assigned to %v twice", index, id)
 		}
 	}
 	return nil

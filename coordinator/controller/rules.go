@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
 	"time"
@@ -48,6 +49,8 @@ type round struct {
 	draft    *catalog.Draft
 	now      time.Time
 	contacts map[catalog.BrokerID]bus.Contact
+	// voters are those of the metadata quorum.
+	voters []catalog.BrokerID
 	// decisions are announced once the change is committed.
 	decisions []bus.Decision
 	// load is counted when placement first needs it.
@@ -83,14 +86,18 @@ func (r *round) execute(command Command) (outcome Outcome) {
 		outcome.Err = r.alterBroker(command.AlterBroker)
 	case command.Elect != nil:
 		outcome.Err = r.electOnRequest(command.Elect)
+	case command.Reassign != nil:
+		outcome.Err = r.reassign(command.Reassign)
+	case command.RemoveBroker != nil:
+		outcome.Err = r.removeBroker(command.RemoveBroker)
 	case command.AllocateProducers != nil:
 		cluster := r.draft.Cluster
 		outcome.FirstProducerID = cluster.NextProducerID
 		cluster.NextProducerID += ProducerBlockSize
 		r.draft.SetCluster(cluster)
 	case command.Register != nil:
-		if outcome.Err = r.register(command.Register); outcome.Err != nil {
-			outcome.Registered = r.draft.Broker(command.Register.Broker.ID).Epoch
+		if outcome.Err = r.register(command.Register); errors.Is(outcome.Err, kerr.InvalidUpdateVersion) {
+			outcome.Registered = r.draft.LastRegistration(command.Register.Broker.ID).Epoch
 		}
 	case command.Petition != nil:
 		outcome.Err = r.hear(command.Petition)

@@ -45,6 +45,8 @@ type Options struct {
 	// Endpoints are advertised to clients, and Bus to brokers.
 	Endpoints []catalog.Endpoint
 	Bus       string
+	// Removed is told, perhaps often, that this broker is no longer of the cluster. It must not block.
+	Removed func()
 }
 
 // Service is a broker's door to the controller, wherever that is. It is safe

@@ -111,7 +111,7 @@ func (r reading) partitions(view *catalog.Catalog) {
 		held += oneIf(slices.Contains(partition.Replicas, r.ID))
 		if partition.Leader == r.ID {
 			led++
-			short += oneIf(len(partition.ISR) < len(partition.Replicas))
+			short += oneIf(partition.UnderReplicated())
 			belowMinimum += oneIf(len(partition.ISR) < view.MinISR(partition))
 		}
 	}

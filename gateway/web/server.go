@@ -29,6 +29,8 @@ const (
 type Options struct {
 	// Ready reports whether Kafka clients are being served.
 	Ready func() bool
+	// CaughtUp says what the brokers here still lack before another may be stopped, or is nil.
+	CaughtUp func() error
 	// Bus is the address of this process's bus.
 	Bus string
 	// Names are the host names by which the port may be reached, besides localhost and the machine's own.
@@ -97,6 +99,15 @@ func (s *Server) routes(ctx context.Context, options Options) http.Handler {
 	mux.Handle("/", guard.everyone(guarded))
 	mux.Handle("GET /healthz", probe("alive", func() bool { return true }))
 	mux.Handle("GET /readyz", probe("ready", options.Ready))
+	if options.CaughtUp != nil {
+		mux.HandleFunc("GET /syncz", func(w http.ResponseWriter, _ *http.Request) {
+			if err := options.CaughtUp(); err != nil {
+				http.Error(w, "not caught up: "+err.Error(), http.StatusServiceUnavailable)
+				return
+			}
+			_, _ = io.WriteString(w, "caught up\n") // A caller that has gone needs no answer.
+		})
+	}
 	if options.Metrics != nil {
 		mux.Handle("GET /metrics", guard.browsers(options.Metrics))
 	}

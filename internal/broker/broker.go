@@ -17,6 +17,7 @@ import (
 
 	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/bus"
+	"github.com/troupe/troupe/coordinator/controller"
 	"github.com/troupe/troupe/gateway"
 	"github.com/troupe/troupe/partitions/catalog"
 	"github.com/troupe/troupe/partitions/disk"
@@ -47,8 +48,9 @@ type Broker struct {
 	epoch                    catalog.BrokerEpoch
 	serving, replicasStopped atomic.Bool
 	failed                   chan error
+	removed                  func()
 
-	cancel   context.CancelFunc
+	cancel   context.CancelCauseFunc
 	running  sync.WaitGroup
 	stopOnce sync.Once
 	stopErr  error
@@ -60,10 +62,10 @@ func Start(options Options) (*Broker, error) {
 	logger := cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	b := &Broker{
 		id: options.ID, logger: logger.With("broker", int32(options.ID)), shared: options.Shared, listeners: options.listeners,
-		started: make(chan struct{}), failed: cmp.Or(options.failed, make(chan error, 1)), loseReply: options.loseReply,
+		started: make(chan struct{}), failed: cmp.Or(options.failed, make(chan error, 1)), removed: options.removed, loseReply: options.loseReply,
 	}
 	var ctx context.Context
-	ctx, b.cancel = context.WithCancel(context.Background())
+	ctx, b.cancel = context.WithCancelCause(context.Background())
 	if err := b.open(&options, logger); err != nil {
 		return nil, errors.Join(err, b.stop(orderly))
 	}
@@ -103,6 +105,7 @@ func (b *Broker) open(options *Options, logger *slog.Logger) (err error) {
 		Host: runner, Node: b.node, Volume: volume, PartitionsFS: options.FS,
 		DataDir: options.DataDir, BootID: bootID, Settings: b.shared.Settings.InRack(options.Rack), Logger: b.logger,
 		Peers: slices.Sorted(maps.Keys(peers)), Advertised: catalog.Broker{Endpoints: endpointsOf(b.listeners), Bus: peers[b.id]},
+		Removed: func() { b.cancel(controller.ErrRemoved) },
 	})
 	if err != nil {
 		return err
@@ -119,12 +122,15 @@ func (b *Broker) run(ctx context.Context) {
 	b.startErr = err
 	close(b.started)
 	if err == nil {
-		_, _ = b.core.Controller.Applied().Await(ctx, func(c *catalog.Catalog) bool {
+		_, ended := b.core.Controller.Applied().Await(ctx, func(c *catalog.Catalog) bool {
 			err = b.core.Controller.Replaced(c, epoch)
 			return err != nil
 		})
+		err = cmp.Or(err, ended)
 	}
-	if err != nil && ctx.Err() == nil {
+	if errors.Is(err, controller.ErrRemoved) && b.removed != nil {
+		b.removed()
+	} else if !errors.Is(context.Cause(ctx), context.Canceled) {
 		select {
 		case b.failed <- err:
 		default: // Another broker of this process has failed first.

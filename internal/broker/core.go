@@ -36,6 +36,8 @@ type World struct {
 	Peers []catalog.BrokerID
 	// Advertised holds the addresses that the broker registers.
 	Advertised catalog.Broker
+	// Removed is told when the broker is no longer of its cluster, and must not block.
+	Removed func()
 }
 
 // Core is a broker without its sockets: everything that decides or stores. The
@@ -64,7 +66,7 @@ func OpenCore(w World) (*Core, error) {
 	c := &Core{System: actors.NewSystem(w.Host, w.Logger, w.Node.Tracer()), directory: directory}
 	c.Controller, err = controller.Open(controller.Options{
 		Node: w.Node, System: c.System, Directory: directory, Settings: w.Settings, Logger: w.Logger,
-		Peers: w.Peers, Endpoints: w.Advertised.Endpoints, Bus: w.Advertised.Bus,
+		Peers: w.Peers, Endpoints: w.Advertised.Endpoints, Bus: w.Advertised.Bus, Removed: w.Removed,
 	})
 	if err != nil {
 		return nil, errors.Join(err, directory.Close(directory.WasClean()))

@@ -38,7 +38,7 @@ func (b *Broker) status() fault.BrokerStatus {
 		}
 	}
 	for partition := range known.Partitions() {
-		if partition.Leader == catalog.NoBroker || len(partition.ISR) < len(partition.Replicas) {
+		if partition.Leader == catalog.NoBroker || partition.UnderReplicated() {
 			status.OutOfSync = fmt.Sprintf("%s/%d", known.Topic(partition.ID.Topic).Name, partition.ID.Index)
 			break
 		}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/troupe/troupe/bus"
 	"github.com/troupe/troupe/gateway"
+	"github.com/troupe/troupe/internal/certificates"
 	"github.com/troupe/troupe/partitions/catalog"
 	"github.com/troupe/troupe/partitions/config"
 	"github.com/troupe/troupe/partitions/disk"
@@ -44,8 +45,10 @@ type Options struct {
 
 	// A Process sets these.
 	// listeners replace Listen. The broker closes them, even if Start fails.
-	listeners   []gateway.Listener
-	failed      chan error
+	listeners []gateway.Listener
+	failed    chan error
+	// removed, if set, is told of the broker's removal in place of failed. It must not block.
+	removed     func()
 	pausable    bool
 	impairments []bus.Impairment
 	loseReply   func(kmsg.Key) bool
@@ -55,7 +58,9 @@ type Options struct {
 type Shared struct {
 	Bus      *bus.Server
 	Settings *config.Broker
-	measured measured
+	// Certificates is nil unless the operator has given TLS files.
+	Certificates *certificates.Store
+	measured     measured
 }
 
 // CheckSettings returns what NewShared would find wrong with the settings, and starts nothing.

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/troupe/troupe/gateway/web"
+	"github.com/troupe/troupe/internal/certificates"
 	"github.com/troupe/troupe/internal/fault"
 	"github.com/troupe/troupe/partitions/catalog"
 )
@@ -27,6 +28,7 @@ type ProcessOptions struct {
 	Pprof     bool
 	// Settings are Kafka's broker configs.
 	Settings    map[string]string
+	TLS         certificates.Files
 	AllowFaults bool
 	Logger      *slog.Logger
 }
@@ -42,6 +44,7 @@ type Process struct {
 	closeDesks []func()
 	ready      atomic.Bool
 	failed     chan error
+	retiring   sync.WaitGroup
 
 	// mu lets one fault at a time be caused.
 	mu sync.Mutex
@@ -68,13 +71,20 @@ func (p *Process) open(options ProcessOptions, brokers []Options) (err error) {
 		if err != nil {
 			return err
 		}
-		p.seats = append(p.seats, s)
+		if p.seats = append(p.seats, s); len(brokers) > 1 {
+			s.options.removed = func() { p.retire(s) }
+		}
+	}
+	store, err := certificates.Open(options.TLS, p.logger)
+	if err != nil {
+		return err
 	}
 	if p.shared, err = NewShared(options.Bus, options.Settings, max(len(brokers[0].Peers), len(brokers)), p.logger); err != nil {
 		return err
 	}
+	p.shared.Certificates = store
 	first := p.seats[0]
-	site := web.Options{Ready: p.Serving, Bus: p.BusAddr(), Names: options.HTTPNames, Pprof: options.Pprof, Metrics: p.shared.Metrics()}
+	site := web.Options{Ready: p.Serving, CaughtUp: p.CaughtUp, Bus: p.BusAddr(), Names: options.HTTPNames, Pprof: options.Pprof, Metrics: p.shared.Metrics()}
 	if p.http, err = ServeHTTP(options.HTTP, site, first.endpoints[0].Address(), first.options.Peers[first.options.ID]); err != nil {
 		return err
 	}
@@ -209,6 +219,7 @@ func (p *Process) Close() error {
 		group.Go(func() error { return stop(b) })
 	}
 	err := group.Wait()
+	p.retiring.Wait()
 	for _, s := range p.seats {
 		s.releasePorts()
 	}

@@ -165,7 +165,7 @@ func (c *Core) reportTopics(current *catalog.Catalog, q *inspect.Question, asked
 		if _, wanted := whole[topic.Name]; !wanted && !q.AllPartitions {
 			continue
 		}
-		told := inspect.TopicReport{Name: topic.Name, PartitionCount: len(topic.Partitions), MinISR: current.MinISR(topic.Partitions[0])}
+		told := inspect.TopicReport{Name: topic.Name, PartitionCount: len(topic.Partitions), MinISR: current.MinInSyncReplicas(topic)}
 		for _, partition := range topic.Partitions {
 			report := asked[partition.ID]
 			if !report.Asked && !q.AllPartitions && !whole[topic.Name] {

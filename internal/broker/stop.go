@@ -34,7 +34,7 @@ func (b *Broker) stop(how manner) error {
 			how = killed // They synced nothing, so no stop can be clean.
 		}
 		b.unpause(how)
-		b.cancel()
+		b.cancel(nil)
 		b.running.Wait()
 		if b.serving.Swap(false) && how == handover && b.shared.Settings.ControlledShutdown {
 			left := make(chan struct{})

@@ -127,7 +127,7 @@ func (c *Cluster) joinPartitions(newest *Report, reports map[bus.NodeID]*Report)
 		for _, told := range topic.Partitions {
 			known := told.Catalog
 			p := Partition{
-				Topic: topic.Name, Index: known.ID.Index, Leader: known.Leader, LeaderEpoch: known.LeaderEpoch, MinISR: min(topic.MinISR, len(known.Replicas)),
+				Topic: topic.Name, Index: known.ID.Index, Leader: known.Leader, LeaderEpoch: known.LeaderEpoch, MinISR: min(topic.MinISR, known.Factor()),
 				HighWatermark: batch.NoOffset, LastStable: batch.NoOffset, Catalog: known, Created: known.Created,
 				Described: told.Asked, UncleanElection: topic.UncleanElection,
 			}

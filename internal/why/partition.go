@@ -29,6 +29,7 @@ func (e *explanation) partition(name inspect.PartitionName) bool {
 		}
 		e.heldReaders(p)
 	}
+	e.move(p)
 	if at, unclean := e.lastUncleanElection(p); unclean {
 		e.say("Acknowledged records may have been lost in the election at %s.", e.clock(at))
 	} else if e.Healthy {
@@ -74,6 +75,8 @@ func (e *explanation) hindrance(p *inspect.Partition) bool {
 			name, choose(p.MinISR-len(p.Catalog.ISR), "one more replica has", fmt.Sprintf("%d more replicas have", p.MinISR-len(p.Catalog.ISR))))
 	case p.Catalog.Quorum != p.Catalog.WantedQuorum:
 		e.trouble("Partition %v commits nothing until the controller has confirmed its change of troupe.commit.rule or min.insync.replicas.", name)
+	case p.Catalog.Parting():
+		e.trouble("Partition %v commits nothing until enough of %s have confirmed its log, which ends its move.", name, words.Brokers(p.Catalog.Move.Target))
 	default:
 		return e.heldWatermark(p)
 	}
@@ -110,7 +113,8 @@ func (e *explanation) offline(p *inspect.Partition) {
 	e.trouble("Partition %v %s: it has no leader, so it takes no writes and serves no reads.", name, since)
 
 	var absent []bus.NodeID
-	for _, id := range known.Replicas {
+	members := known.Members()
+	for _, id := range members {
 		if b, r := e.broker(id), p.Replica(id); b.Fenced || r.Report == nil || r.Report.DiskFailure != "" {
 			absent = append(absent, id)
 		}
@@ -122,9 +126,9 @@ func (e *explanation) offline(p *inspect.Partition) {
 	case len(absent) == 0:
 		e.say("Its replicas all run, and are telling the controller how complete their logs are. An election follows.")
 	case known.Quorum > 0:
-		trusted := without(without(known.Replicas, absent), known.Distrusted)
+		trusted := without(without(members, absent), known.Distrusted)
 		e.say("Under the quorum rule an election needs %d of its %d replicas to run and to be trusted, and it has %d. It waits for %s.",
-			known.Witnesses(), len(known.Replicas), len(trusted), words.Brokers(absent))
+			known.Witnesses(), len(members), len(trusted), words.Brokers(absent))
 	case len(known.Eligible) > 0:
 		awaited = known.Eligible
 		e.say("It waits for %s%s, which %s known to have every committed record.",
@@ -138,10 +142,10 @@ func (e *explanation) offline(p *inspect.Partition) {
 			e.say("%v %s.", id, ailment)
 		}
 	}
-	if len(known.Distrusted) > 0 {
-		e.say("%s may have lost records, as after a loss of power or with a new disk.", words.Brokers(known.Distrusted))
+	if doubted := slices.DeleteFunc(slices.Clone(known.Distrusted), known.Learns); len(doubted) > 0 {
+		e.say("%s may have lost records, as after a loss of power or with a new disk.", words.Brokers(doubted))
 	}
-	if present := without(known.Replicas, absent); len(present) > 0 && len(absent) > 0 && !p.UncleanElection {
+	if present := without(members, absent); len(present) > 0 && len(absent) > 0 && !p.UncleanElection {
 		longest := slices.MaxFunc(present, func(a, b bus.NodeID) int { return int(p.Replica(a).End - p.Replica(b).End) })
 		e.advise("If %s cannot come back, `troupe topic alter %s --config unclean.leader.election.enable=true` elects a replica that runs. "+
 			"Records from offset %d on would be lost.", words.Brokers(awaited), argument(p.Topic, "TOPIC"), p.Replica(longest).End)
@@ -151,6 +155,9 @@ func (e *explanation) offline(p *inspect.Partition) {
 // followers says why each replica outside the ISR is, and names any in it that has fallen silent.
 func (e *explanation) followers(p *inspect.Partition) {
 	for _, follower := range p.LeaderReport().Followers {
+		if p.Catalog.Learns(follower.ID) {
+			continue
+		}
 		if !p.Replica(follower.ID).InSync {
 			e.trouble("%v is out of sync: it %s.", follower.ID, e.followerTrouble(p, follower))
 		} else if follower.Silent || e.broker(follower.ID).Silence != "" {

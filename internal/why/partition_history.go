@@ -13,7 +13,7 @@ import (
 
 // partitionKinds leaves out what happens to a partition that is well, such as retention.
 var partitionKinds = []string{
-	"election", "offline", "isr", "commit-rule", "truncation", "reset", "damage", "data-loss", "repair", "disk-failure", "disk-recovery", "restart",
+	"election", "offline", "isr", "commit-rule", "reassignment", "truncation", "reset", "damage", "data-loss", "repair", "disk-failure", "disk-recovery", "restart",
 }
 
 func (e *explanation) partitionEpisodes(p *inspect.Partition) (episodes []episode) {

@@ -35,12 +35,18 @@ type Broker struct {
 	// Endpoints are advertised to clients, the first listener's first; Bus is for brokers.
 	Endpoints []Endpoint `cbor:"10,keyasint"`
 	Bus       string     `cbor:"7,keyasint"`
+	// FormerBuses are where it was before it moved, and where stale lists of peers still put it.
+	FormerBuses []string `cbor:"12,keyasint,omitempty"`
 	// Rack is "" for a broker that names none.
 	Rack string `cbor:"11,keyasint,omitempty"`
 	// A Fenced broker is in no ISR, leads nothing, and is hidden from clients.
 	Fenced bool `cbor:"8,keyasint,omitempty"`
 	// Stopped means that it asked to be fenced, and stays so in this epoch.
 	Stopped bool `cbor:"9,keyasint,omitempty"`
+	// A Removed broker is stopped too. It is kept only so that its data directory cannot register again.
+	Removed bool `cbor:"13,keyasint,omitempty"`
+	// A Survivor's logs are trusted at its next registration, whatever they may have lost.
+	Survivor bool `cbor:"14,keyasint,omitempty"`
 }
 
 // Endpoint is where the clients of one listener are told to connect.

@@ -42,6 +42,8 @@ type Catalog struct {
 	// Overrides is nil until a broker setting is first altered.
 	Overrides *Overrides
 
+	// size counts the brokers that have not been removed.
+	size    int
 	brokers map[BrokerID]*Broker
 	topics  map[TopicID]*Topic
 	names   map[string]*Topic
@@ -53,7 +55,18 @@ func Empty() *Catalog {
 }
 
 // Broker returns a registered broker, or nil.
-func (c *Catalog) Broker(id BrokerID) *Broker { return c.brokers[id] }
+func (c *Catalog) Broker(id BrokerID) *Broker {
+	if broker := c.brokers[id]; broker != nil && !broker.Removed {
+		return broker
+	}
+	return nil
+}
+
+// LastRegistration is Broker, for one that has been removed too.
+func (c *Catalog) LastRegistration(id BrokerID) *Broker { return c.brokers[id] }
+
+// Size is the number of brokers by which defaults go.
+func (c *Catalog) Size() int { return max(c.size, c.Cluster.Founders) }
 
 // Active reports whether a broker is registered and not fenced.
 func (c *Catalog) Active(id BrokerID) bool {
@@ -63,6 +76,11 @@ func (c *Catalog) Active(id BrokerID) bool {
 
 // Brokers returns every registered broker, fenced or not, by id.
 func (c *Catalog) Brokers() []*Broker {
+	return slices.DeleteFunc(c.LastRegistrations(), func(broker *Broker) bool { return broker.Removed })
+}
+
+// LastRegistrations is Brokers, with those that have been removed.
+func (c *Catalog) LastRegistrations() []*Broker {
 	return slices.SortedFunc(maps.Values(c.brokers), func(a, b *Broker) int { return cmp.Compare(a.ID, b.ID) })
 }
 
@@ -114,14 +132,19 @@ func (c *Catalog) Partitions() iter.Seq[*Partition] {
 // MinISR is the number of in-sync replicas that a commit needs. As in Kafka it
 // is capped at the number of replicas, so that a topic with one replica works.
 func (c *Catalog) MinISR(partition *Partition) int {
-	return min(cmp.Or(c.topics[partition.ID.Topic].MinInSyncReplicas, c.Cluster.MinInSyncReplicas), len(partition.Replicas))
+	return min(c.MinInSyncReplicas(c.topics[partition.ID.Topic]), partition.Factor())
+}
+
+// MinInSyncReplicas is a topic's setting, with no cap.
+func (c *Catalog) MinInSyncReplicas(topic *Topic) int {
+	return cmp.Or(topic.MinInSyncReplicas, c.Cluster.MinInSyncReplicas)
 }
 
 // WantedQuorum is the Quorum that a partition's settings ask for. Where a commit
 // needs every replica the two rules agree, and the ISR rule elects sooner.
 func (c *Catalog) WantedQuorum(partition *Partition) int {
 	rule := cmp.Or(c.topics[partition.ID.Topic].CommitRule, c.Cluster.CommitRule)
-	if minimum := c.MinISR(partition); rule == config.QuorumRule && minimum < len(partition.Replicas) {
+	if minimum := c.MinISR(partition); rule == config.QuorumRule && minimum < partition.Factor() {
 		return minimum
 	}
 	return 0

@@ -66,7 +66,7 @@ func (c *Catalog) Apply(change *Change) (next *Catalog, applied bool) {
 
 // Snapshot returns the change that leads from the empty catalog to c.
 func (c *Catalog) Snapshot() *Change {
-	change := &Change{Version: c.Version, Cluster: c.Cluster, Overrides: c.Overrides, Brokers: c.Brokers(), Topics: c.Topics()}
+	change := &Change{Version: c.Version, Cluster: c.Cluster, Overrides: c.Overrides, Brokers: c.LastRegistrations(), Topics: c.Topics()}
 	for _, topic := range change.Topics {
 		change.Partitions = append(change.Partitions, topic.Partitions...)
 	}

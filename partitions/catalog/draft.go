@@ -29,7 +29,12 @@ func (d *Draft) SetCluster(cluster Cluster) { d.Cluster = cluster }
 // PutBroker adds or replaces a broker.
 func (d *Draft) PutBroker(broker Broker) {
 	d.ownMaps()
-	d.brokers[broker.ID] = &broker
+	if d.Broker(broker.ID) != nil {
+		d.size--
+	}
+	if d.brokers[broker.ID] = &broker; !broker.Removed {
+		d.size++
+	}
 }
 
 // PutTopic adds a topic with no partitions, or replaces one and keeps those it has.
@@ -80,7 +85,7 @@ func (d *Draft) Change() *Change {
 	if d.Overrides != d.base.Overrides {
 		change.Overrides = d.Overrides
 	}
-	for _, broker := range d.Brokers() {
+	for _, broker := range d.LastRegistrations() {
 		if broker != d.base.brokers[broker.ID] {
 			change.Brokers = append(change.Brokers, broker)
 		}

@@ -36,8 +36,11 @@ func (d *Draft) Override(id BrokerID, values map[string]string) {
 }
 
 // Settings returns those in force on a broker that started with the given ones. It returns
-// the same pointer for as long as no override changes. For NoBroker only the shared ones count.
+// the same pointer for as long as neither an override nor a default changes. For NoBroker only the shared ones count.
 func (c *Catalog) Settings(id BrokerID, started *config.Broker) *config.Broker {
+	if c.Size() > 0 {
+		started = started.ForSize(c.Size())
+	}
 	if c.Overrides == nil {
 		return started
 	}

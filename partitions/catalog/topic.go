@@ -105,20 +105,25 @@ type Partition struct {
 	// Distrusted may have lost records since they were last in the ISR, so their short
 	// logs prove nothing.
 	Distrusted []BrokerID `cbor:"10,keyasint,omitempty"`
+	// Move is nil unless the replicas are being reassigned.
+	Move *Move `cbor:"12,keyasint,omitempty"`
+	// Assigned has the version in which a move brought a replica. That tells it from any
+	// earlier one on the same broker.
+	Assigned map[BrokerID]Version `cbor:"13,keyasint,omitempty"`
 }
 
 // MayBeElected reports whether a safe election could fall on a replica.
 func (p *Partition) MayBeElected(id BrokerID) bool {
-	return p.Quorum > 0 || slices.Contains(p.ISR, id) || slices.Contains(p.Eligible, id)
+	return p.Quorum > 0 && !p.Learns(id) || slices.Contains(p.ISR, id) || slices.Contains(p.Eligible, id)
 }
 
 // Witnesses is how many replicas it takes to be sure of including one of every quorum.
-func (p *Partition) Witnesses() int { return len(p.Replicas) - p.Quorum + 1 }
+func (p *Partition) Witnesses() int { return len(p.Members()) - p.Quorum + 1 }
 
 // HasWitnesses reports whether enough trusted replicas are active for a safe election by the quorum rule.
 func (p *Partition) HasWitnesses(active func(BrokerID) bool) bool {
 	found := 0
-	for _, id := range p.Replicas {
+	for _, id := range p.Members() {
 		if active(id) && !slices.Contains(p.Distrusted, id) {
 			found++
 		}

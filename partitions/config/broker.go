@@ -11,45 +11,49 @@ import (
 // NewBroker checks an operator's settings and lays them over the defaults for a
 // cluster of that size. It warns of each setting that has no effect.
 func NewBroker(values map[string]string, clusterSize int) (b *Broker, warnings []string, err error) {
-	b = &Broker{given: map[string]string{}, defaults: map[string]string{}}
+	given := map[string]string{}
 	for _, name := range sortedNames(values) {
 		row, known := brokerTable[name]
 		if !known {
 			return nil, nil, unknownBrokerSetting(name)
 		}
-		if b.given[name], err = row.parse(values[name]); err != nil {
+		if given[name], err = row.parse(values[name]); err != nil {
 			return nil, nil, err
 		}
-		if row.ignores(b.given[name]) {
+		if row.ignores(given[name]) {
 			warnings = append(warnings, row.warning())
 		}
 	}
-
-	if clusterSize >= 3 {
-		b.defaults["default.replication.factor"] = "3"
-		b.defaults["min.insync.replicas"] = "2"
+	sizes := new([fullSize]*Broker)
+	for i := range sizes {
+		sizes[i] = &Broker{given: given, defaults: defaultsForSize(i + 1), size: i + 1, sizes: sizes}
+		if err := sizes[i].start(); err != nil {
+			return nil, nil, err
+		}
 	}
-	b.defaults["offsets.topic.replication.factor"] = strconv.Itoa(min(clusterSize, 3))
-	b.defaults["transaction.state.log.replication.factor"] = strconv.Itoa(min(clusterSize, 3))
-	b.defaults["transaction.state.log.min.isr"] = b.fallback("min.insync.replicas")
+	return sizes[0].ForSize(clusterSize), warnings, nil
+}
+
+// start checks and resolves what the operator has given.
+func (b *Broker) start() error {
 	// A queue smaller than one request would never admit that request.
 	largest := b.value("socket.request.max.bytes")
 	if number(largest) > number(brokerTable["queued.max.request.bytes"].fallback) {
 		b.defaults["queued.max.request.bytes"] = largest
 	}
 	if queue := number(b.value("queued.max.request.bytes")); 0 < queue && queue < number(largest) {
-		return nil, nil, fmt.Errorf("queued.max.request.bytes (%d) is less than socket.request.max.bytes (%s); "+
+		return fmt.Errorf("queued.max.request.bytes (%d) is less than socket.request.max.bytes (%s); "+
 			"raise the first or lower the second", queue, largest)
 	}
 	if err := b.checkCompactionLags(nil); err != nil {
-		return nil, nil, fmt.Errorf("in the log.cleaner settings, %w", err)
+		return fmt.Errorf("in the log.cleaner settings, %w", err)
 	}
 	if err := b.resolveGroups(); err != nil {
-		return nil, nil, err
+		return err
 	}
 	b.resolveTransactions()
 	b.resolve()
-	return b, warnings, nil
+	return nil
 }
 
 // InRack returns the settings with another broker.rack, for one of several brokers that
@@ -58,10 +62,14 @@ func (b *Broker) InRack(rack string) *Broker {
 	if rack == "" {
 		return b
 	}
-	moved := *b
-	moved.given = maps.Clone(b.given)
-	moved.given["broker.rack"], moved.Rack = rack, rack
-	return &moved
+	given, sizes := maps.Clone(b.given), new([fullSize]*Broker)
+	given["broker.rack"] = rack
+	for i, sized := range b.sizes {
+		moved := *sized
+		moved.given, moved.Rack, moved.sizes = given, rack, sizes
+		sizes[i] = &moved
+	}
+	return sizes[b.size-1]
 }
 
 func (b *Broker) resolve() {
@@ -80,6 +88,8 @@ func (b *Broker) resolve() {
 	b.LeaderImbalanceCheckInterval = duration(b.value("leader.imbalance.check.interval.seconds"), time.Second)
 	b.ControlledShutdown = b.value("controlled.shutdown.enable") == "true"
 	b.HighWatermarkCheckpointInterval = duration(b.value("replica.high.watermark.checkpoint.interval.ms"), time.Millisecond)
+	b.LeaderThrottleRate = b.throttleRate("leader.replication.throttled.rate")
+	b.FollowerThrottleRate = b.throttleRate("follower.replication.throttled.rate")
 
 	b.RetentionCheckInterval = duration(b.value("log.retention.check.interval.ms"), time.Millisecond)
 	b.CleanerBackoff = duration(b.value("log.cleaner.backoff.ms"), time.Millisecond)

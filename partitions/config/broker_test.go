@@ -29,7 +29,7 @@ func broker(t *testing.T, clusterSize int, assignments ...string) *Broker {
 
 func exported(b *Broker) Broker {
 	fields := *b
-	fields.given, fields.defaults, fields.defaultTopic = nil, nil, nil
+	fields.given, fields.defaults, fields.defaultTopic, fields.size, fields.sizes = nil, nil, nil, 0, nil
 	fields.Groups, fields.Transactions = Groups{}, Transactions{} // They have tests of their own.
 	return fields
 }

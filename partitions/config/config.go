@@ -39,6 +39,8 @@ type Topic struct {
 	UncleanLeaderElection bool
 	CommitRule            CommitRule
 
+	LeaderThrottled, FollowerThrottled ThrottledReplicas
+
 	LogAppendTime            bool
 	TimestampBeforeMaxMillis int64
 	TimestampAfterMaxMillis  int64
@@ -82,6 +84,8 @@ type Broker struct {
 	ControlledShutdown              bool
 	HighWatermarkCheckpointInterval time.Duration
 
+	LeaderThrottleRate, FollowerThrottleRate int64 // in bytes a second, or Unthrottled
+
 	RetentionCheckInterval time.Duration
 	CleanerBackoff         time.Duration
 	CleanerKeyBytes        int64
@@ -105,4 +109,6 @@ type Broker struct {
 	defaults     map[string]string // the defaults that differ from the table's
 	shared, own  map[string]string // the live overrides
 	defaultTopic *Topic
+	size         int                // of the cluster that the defaults are for
+	sizes        *[fullSize]*Broker // the same settings for each size, from 1
 }

@@ -13,7 +13,6 @@ const (
 
 var (
 	noTiering     = gap{reason: "Troupe has no tiered storage"}
-	noThrottles   = gap{reason: "Troupe does not throttle replication"}
 	noLevels      = gap{reason: "Troupe recompresses at each codec's default level"}
 	noJitter      = gap{reason: "Troupe rolls segments without jitter"}
 	noIndexLimit  = gap{reason: "Troupe does not roll a segment for the size of its index"}
@@ -125,9 +124,9 @@ var topicSettings = []setting{
 
 	// Reassignment and share groups.
 	{name: "leader.replication.throttled.replicas", rule: replicaList,
-		ignored: noThrottles.unless(""), doc: "The replicas that are throttled when they send records."},
+		doc: "The replicas that are throttled when they send records."},
 	{name: "follower.replication.throttled.replicas", rule: replicaList,
-		ignored: noThrottles.unless(""), doc: "The replicas that are throttled when they receive records."},
+		doc: "The replicas that are throttled when they receive records."},
 	{name: "errors.deadletterqueue.group.enable", rule: boolean, fallback: "false",
 		ignored: noShareGroups.unless("false"), doc: "Whether share groups may use the topic for records they give up on."},
 }
@@ -160,6 +159,10 @@ var brokerSettings = []setting{
 		doc: "Whether a broker hands its leaderships over before it stops."},
 	{name: "replica.high.watermark.checkpoint.interval.ms", rule: longFrom(1), fallback: "5000",
 		doc: "How often high watermarks are saved to disk."},
+	{name: "leader.replication.throttled.rate", rule: longFrom(0), optional: true, live: true,
+		doc: "The bytes a second that a broker's throttled replicas may send to followers that are not in sync."},
+	{name: "follower.replication.throttled.rate", rule: longFrom(0), optional: true, live: true,
+		doc: "The bytes a second that a broker's throttled replicas may receive while they are not in sync."},
 	{name: "producer.id.expiration.ms", rule: intFrom(1), fallback: "86400000", live: true,
 		doc: "How long a partition remembers an idle producer's sequence."},
 

@@ -34,6 +34,8 @@ func (b *Broker) resolveTopic(overrides map[string]string) *Topic {
 		MinInSyncReplicas:           int(number(value("min.insync.replicas"))),
 		UncleanLeaderElection:       value("unclean.leader.election.enable") == "true",
 		CommitRule:                  CommitRule(value("troupe.commit.rule")),
+		LeaderThrottled:             throttledReplicas(value("leader.replication.throttled.replicas")),
+		FollowerThrottled:           throttledReplicas(value("follower.replication.throttled.replicas")),
 		LogAppendTime:               value("message.timestamp.type") == "LogAppendTime",
 		TimestampBeforeMaxMillis:    number(value("message.timestamp.before.max.ms")),
 		TimestampAfterMaxMillis:     number(value("message.timestamp.after.max.ms")),

@@ -91,6 +91,17 @@ func OpenDirectory(volume Volume, path string, brokerID int32, bootID string) (*
 	return d, nil
 }
 
+// Owner returns the id of the broker whose data directory is at path, and changes nothing.
+func Owner(files FS, path string) (int32, error) {
+	var id identity
+	data, err := ReadFile(files, filepath.Join(path, identityName))
+	if err != nil {
+		return 0, fmt.Errorf("%q is not a broker's data directory: %w", path, err)
+	}
+	_ = json.Unmarshal(data, &id) // OpenDirectory says what is wrong with it.
+	return id.BrokerID, nil
+}
+
 // readIdentity returns what a directory says of itself, or for an empty one
 // the identity of a broker that has nothing to lose.
 func readIdentity(files FS, path string, brokerID int32) (identity, error) {

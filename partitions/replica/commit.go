@@ -67,8 +67,8 @@ func (l *leader) commit(now time.Time) {
 	held := agreed(l, l.flushedEnd, func(p *progress) batch.Offset { return p.acknowledged }, now)
 	switch {
 	case held < l.epochStart:
-	case partition.Quorum != partition.WantedQuorum:
-		// Elections go by the old rule until the controller has heard this.
+	case partition.Adopting():
+		// Elections go by the old rule, and the old replicas, until the controller has heard this.
 		if l.petition == nil {
 			l.ask(l.newPetition(AdoptRule, "the start of the epoch is committed under it"), now)
 		}
@@ -96,7 +96,8 @@ func (l *leader) commit(now time.Time) {
 // agreed returns how far the replicas that commit have all come, by some measure in
 // which we have come to own. It is -1 if there are too few of them.
 func agreed[N batch.Offset | RollCall](l *leader, own N, measure func(*progress) N, now time.Time) N {
-	quorum := l.view.Partition.WantedQuorum
+	partition := l.view.Partition
+	quorum := partition.WantedQuorum
 	if quorum == 0 {
 		for _, follower := range l.followers {
 			if l.inISR(follower) || l.entering(follower) || l.keepingUp(follower, min(joiningLag, l.view.MaxLag), now) {
@@ -105,10 +106,16 @@ func agreed[N batch.Offset | RollCall](l *leader, own N, measure func(*progress)
 		}
 		return own
 	}
-	reached := append(make([]N, 0, 8), own)
+	if partition.Parting() {
+		quorum = min(quorum, len(partition.Move.Target))
+	}
+	reached := make([]N, 0, 8)
+	if partition.Counts(l.view.Self.ID) {
+		reached = append(reached, own)
+	}
 	for _, follower := range l.followers {
 		// A broker that has started again may have lost what its last run acknowledged.
-		if l.view.Active[follower.id] == follower.epoch {
+		if l.view.Active[follower.id] == follower.epoch && partition.Counts(follower.id) {
 			reached = append(reached, min(own, measure(follower)))
 		}
 	}

@@ -1,13 +1,13 @@
 package replica
 
 import (
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
 	"path/filepath"
-	"strings"
+	"regexp"
+	"slices"
 
 	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/partitions/catalog"
@@ -19,20 +19,18 @@ const (
 	checkpointFile   = "high-watermarks"
 )
 
-// folderOf names a partition's folder. Its topic id keeps it apart from that of
-// a deleted topic of the same name, and from one that differs only in case. The
-// name is for people, and is cut to keep the whole within 255 bytes.
-func (s *Service) folderOf(topic *catalog.Topic, index int32) string {
-	return filepath.Join(s.DataDir, partitionsFolder, fmt.Sprintf("%.200s-%d.%x", topic.Name, index, topic.ID[:]))
+// FolderName is that of a broker's replica, and is never used again. Its topic id keeps it apart
+// from that of a deleted topic of the same name, and from one that differs only in case. The version
+// of a move keeps it apart from a replica that was moved away, whose folder may be half removed. The
+// topic's name is for people, and is cut to keep the whole within 255 bytes.
+func FolderName(topic *catalog.Topic, partition *catalog.Partition, broker catalog.BrokerID) string {
+	if version, moved := partition.Assigned[broker]; moved {
+		return fmt.Sprintf("%.190s-%d.%d.%x", topic.Name, partition.ID.Index, version, topic.ID[:])
+	}
+	return fmt.Sprintf("%.200s-%d.%x", topic.Name, partition.ID.Index, topic.ID[:])
 }
 
-func topicOfFolder(name string) (id catalog.TopicID, ok bool) {
-	decoded, err := hex.DecodeString(name[strings.LastIndexByte(name, '.')+1:])
-	if err != nil || len(decoded) != len(id) {
-		return id, false
-	}
-	return catalog.TopicID(decoded), true
-}
+var folderPattern = regexp.MustCompile(`\.[0-9a-f]{32}$`)
 
 type (
 	removeFolder  string
@@ -40,7 +38,7 @@ type (
 )
 
 // housekeeper does the file work that belongs to no one replica: it removes the
-// folders of deleted topics, and saves the high watermarks.
+// folders of those that are gone, and saves the high watermarks.
 type housekeeper struct {
 	*Service
 	ctx     *actors.Context
@@ -48,8 +46,8 @@ type housekeeper struct {
 	failing bool
 }
 
-// Start removes the topics that were deleted while this broker was away. The
-// catalog includes the broker's own registration, and so every topic for which
+// Start removes the replicas that were deleted or moved while this broker was away. The
+// catalog includes the broker's own registration, and so every replica for which
 // an earlier run can have made a folder.
 func (h *housekeeper) Start(ctx *actors.Context) error {
 	h.ctx, h.saved = ctx, h.restored
@@ -61,8 +59,16 @@ func (h *housekeeper) Start(ctx *actors.Context) error {
 		return err
 	}
 	current := h.Controller.Applied().Current() // Read second, so it is no older than any folder listed.
+	wanted := map[string]bool{}
+	for topic := range current.UnorderedTopics() {
+		for _, partition := range topic.Partitions {
+			if slices.Contains(partition.Replicas, h.self.ID) {
+				wanted[FolderName(topic, partition, h.self.ID)] = true
+			}
+		}
+	}
 	for _, name := range names {
-		if id, ok := topicOfFolder(name); ok && current.Topic(id) == nil {
+		if folderPattern.MatchString(name) && !wanted[name] {
 			ctx.Self().Send(removeFolder(filepath.Join(parent, name)))
 		}
 	}

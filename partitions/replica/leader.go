@@ -165,15 +165,23 @@ func (l *leader) pushTo(follower *progress, now time.Time) error {
 			continue
 		}
 		whole := l.log.WholeUntil(follower.next)
-		if whole == follower.next || l.withheld(follower) {
+		limit := pushBytes
+		rate, throttled := l.view.Throttles[follower.id]
+		if throttled = throttled && !l.entering(follower); throttled {
+			limit = follower.allowance.earn(rate, now)
+		}
+		if whole == follower.next || l.withheld(follower) || limit == 0 {
 			break
 		}
-		batches, err := l.log.Read(follower.next, whole, pushBytes)
+		batches, err := l.log.Read(follower.next, whole, limit)
 		if err != nil {
 			return err
 		}
 		if batches.Size() == 0 {
 			panic(fmt.Sprintf("the log has no batch in [%d,%d)", follower.next, end))
+		}
+		if throttled && !follower.allowance.pay(batches.Size()) {
+			break
 		}
 		l.push(follower, batches, now)
 	}

@@ -31,7 +31,7 @@ const (
 	// ReportLog tells how complete a log is, while the partition has no leader.
 	ReportLog Plea = 5
 	// AdoptRule comes from a leader, once the start of its epoch is committed under the
-	// partition's WantedQuorum. It is settled as AlterISR is.
+	// partition's WantedQuorum, and on the replicas that a move keeps. It is settled as AlterISR is.
 	AdoptRule Plea = 6
 )
 

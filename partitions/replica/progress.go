@@ -46,6 +46,7 @@ type progress struct {
 	round       Round
 	unanswered  []sentPush
 	bytesOnWire int
+	allowance   allowance
 	// pushedAt is when anything was last sent; probing, that a probe is unanswered.
 	pushedAt time.Time
 	probing  bool

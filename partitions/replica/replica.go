@@ -46,6 +46,7 @@ type View struct {
 	Partition *catalog.Partition
 	Settings  *config.Topic
 	MinISR    int
+	Throttles Throttles
 	*Surroundings
 }
 

@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -133,6 +134,12 @@ func (s *script) changeCatalog() {
 	}
 	next.Quorum = s.number("quorum", next.Quorum)
 	next.WantedQuorum = s.number("wanted-quorum", next.Quorum)
+	if next.Move != nil || s.line.HasArg("target") {
+		was := cmp.Or(next.Move, &catalog.Move{Original: s.partition.Replicas})
+		next.Move = &catalog.Move{
+			Original: was.Original, Target: s.brokers("target", was.Target), Learners: s.brokers("learners", was.Learners), Parting: s.line.HasArg("parting"),
+		}
+	}
 	next.Epoch++
 	s.fenced = s.brokers("fenced", s.fenced)
 	s.partition = &next

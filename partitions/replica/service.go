@@ -68,7 +68,9 @@ type Service struct {
 type slot struct {
 	id     catalog.PartitionID
 	folder string
-	// predatesRun means that the partition is older than this run of the broker.
+	// assigned is the version in which a move brought the replica, or 0.
+	assigned catalog.Version
+	// predatesRun means that the replica is older than this run of the broker.
 	predatesRun bool
 	actor       atomic.Pointer[actors.Ref]
 	view        atomic.Pointer[View]

@@ -3,11 +3,13 @@ package replica
 import (
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 	"time"
 
 	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/partitions/catalog"
+	"github.com/troupe/troupe/partitions/config"
 )
 
 // StepDownAfter is how many failures in a row make a replica give up its place
@@ -30,6 +32,7 @@ type supervisor struct {
 	// These are as the replicas last heard them.
 	catalog      *catalog.Catalog
 	surroundings *Surroundings
+	throttles    map[catalog.PartitionID]Throttles
 
 	// awakeSince is when this process last came out of a stall. Silence from
 	// before then was ours, and is not held against anyone.
@@ -78,9 +81,10 @@ func (s *supervisor) reconcile(now time.Time) {
 	} else if next == s.catalog {
 		return
 	}
+	throttles := throttlesOn(s.self.ID, next, s.Settings)
 	for _, topic := range next.Topics() {
-		if everyone || topic != s.catalog.Topic(topic.ID) {
-			s.updateTopic(next, topic, everyone)
+		if everyone || topic != s.catalog.Topic(topic.ID) || config.Throttles(topic.Configs) {
+			s.updateTopic(next, topic, throttles, everyone)
 		}
 	}
 	if s.catalog.Version == 0 || next.LacksTopicOf(s.catalog) {
@@ -90,7 +94,7 @@ func (s *supervisor) reconcile(now time.Time) {
 			}
 		}
 	}
-	s.catalog = next
+	s.catalog, s.throttles = next, throttles
 	s.served.Publish(next)
 }
 
@@ -126,25 +130,22 @@ func (s *Surroundings) equal(other *Surroundings) bool {
 		maps.Equal(s.Active, other.Active) && slices.Equal(s.Silent, other.Silent) && slices.Equal(s.Full, other.Full)
 }
 
-func (s *supervisor) updateTopic(c *catalog.Catalog, topic *catalog.Topic, everyone bool) {
+func (s *supervisor) updateTopic(c *catalog.Catalog, topic *catalog.Topic, throttles map[catalog.PartitionID]Throttles, everyone bool) {
 	if old := s.catalog.Topic(topic.ID); old == nil || !maps.Equal(old.Configs, topic.Configs) {
 		everyone = true
 	}
 	settings := c.Settings(s.self.ID, s.Settings).Topic(topic.Configs)
 	for _, partition := range topic.Partitions {
-		if !slices.Contains(partition.Replicas, s.self.ID) || (!everyone && partition == s.catalog.Partition(partition.ID)) {
+		if !everyone && partition == s.catalog.Partition(partition.ID) && maps.Equal(throttles[partition.ID], s.throttles[partition.ID]) {
 			continue
 		}
-		held := s.slots[partition.ID]
+		held := s.slotFor(topic, partition)
 		if held == nil {
-			held = &slot{
-				id: partition.ID, folder: s.folderOf(topic, partition.ID.Index), latest: s.restored[partition.ID],
-				predatesRun: partition.Created < catalog.Version(s.self.Epoch),
-			}
+			continue
 		}
 		held.view.Store(&View{
 			Version: c.Version, Topic: topic.Name, Partition: partition,
-			Settings: settings, MinISR: c.MinISR(partition), Surroundings: s.surroundings,
+			Settings: settings, MinISR: c.MinISR(partition), Throttles: throttles[partition.ID], Surroundings: s.surroundings,
 		})
 		if s.running[held] {
 			held.actor.Load().Send(viewChanged{})
@@ -152,6 +153,26 @@ func (s *supervisor) updateTopic(c *catalog.Catalog, topic *catalog.Topic, every
 			s.spawn(held)
 		}
 	}
+}
+
+// slotFor returns nil if the partition is not assigned here. It removes a replica that has been
+// moved away, even if a later move has brought another.
+func (s *supervisor) slotFor(topic *catalog.Topic, partition *catalog.Partition) *slot {
+	held, ours, assigned := s.slots[partition.ID], slices.Contains(partition.Replicas, s.self.ID), partition.Assigned[s.self.ID]
+	if held != nil && ours && held.assigned == assigned {
+		return held
+	}
+	if held != nil {
+		s.remove(held)
+	}
+	if !ours {
+		return nil
+	}
+	held = &slot{id: partition.ID, assigned: assigned, folder: filepath.Join(s.DataDir, partitionsFolder, FolderName(topic, partition, s.self.ID))}
+	if held.predatesRun = max(partition.Created, assigned) < catalog.Version(s.self.Epoch); held.predatesRun {
+		held.latest = s.restored[partition.ID]
+	}
+	return held
 }
 
 // ActorName names the actor of a partition's replica.

@@ -51,7 +51,7 @@ func (l *leader) passVerdicts(now time.Time) {
 	case len(l.verdicts) == 0:
 	case l.belowMinISR():
 		l.withdrawVerdicts(refusal.New(kerr.NotLeaderForPartition, "%v cannot confirm that it leads: %s", l.view.Self.ID, l.describeShortISR()))
-	case partition.Quorum == partition.WantedQuorum:
+	case !partition.Adopting():
 		answered := agreed(l, l.rollCall, func(p *progress) RollCall { return p.rollCall }, now)
 		due := 0
 		for ; due < len(l.verdicts) && l.verdicts[due].rollCall <= answered; due++ {

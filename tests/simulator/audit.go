@@ -1,10 +1,8 @@
 package simulator
 
 import (
-	"fmt"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/troupe/troupe/coordinator/transaction"
@@ -64,12 +62,13 @@ func (w *world) audit(c *client, ending *checker.Ending) {
 	}
 	ending.Offsets = offsets
 
-	for _, where := range partitions {
+	// All must hold at once, since a late command may still begin a move.
+	for slices.ContainsFunc(partitions, func(where checker.Partition) bool {
 		remains := ending.Partitions[where]
-		for remains.Serves = false; !w.copied(where, batch.Offset(remains.End)); {
-			c.sleep(20 * time.Millisecond)
-		}
-		remains.Serves = true
+		remains.Serves = w.copied(where, batch.Offset(remains.End))
+		return !remains.Serves
+	}) {
+		c.sleep(20 * time.Millisecond)
 	}
 	for _, m := range w.machines {
 		m.kill()
@@ -82,7 +81,7 @@ func (w *world) audit(c *client, ending *checker.Ending) {
 func (c *client) serves(where checker.Partition) bool {
 	c.metadata = c.newest
 	partition := c.partition(where)
-	if len(partition.ISR) < len(partition.Replicas) || partition.Quorum != partition.WantedQuorum || partition.Leader == catalog.NoBroker {
+	if len(partition.ISR) < len(partition.Replicas) || partition.Move != nil || partition.Adopting() || partition.Leader == catalog.NoBroker {
 		return false
 	}
 	if isInternal(where.Topic) {
@@ -96,7 +95,7 @@ func (c *client) serves(where checker.Partition) bool {
 // being in sync does not say so.
 func (w *world) copied(where checker.Partition, end batch.Offset) bool {
 	partition := w.newest.TopicNamed(where.Topic).Partition(where.Index)
-	return !slices.ContainsFunc(partition.Replicas, func(id catalog.BrokerID) bool {
+	return partition.Move == nil && !slices.ContainsFunc(partition.Replicas, func(id catalog.BrokerID) bool {
 		run := w.machine(id).run
 		return id != partition.Leader && (run == nil || run.stored[partition.ID] < end)
 	})
@@ -141,15 +140,12 @@ func (w *world) readCopies(where checker.Partition, into *checker.Remains) {
 
 // folderOf returns "" if the machine has none for the partition.
 func (m *machine) folderOf(where checker.Partition) string {
-	parent := filepath.Join(dataDir, "partitions")
-	names, _ := m.disk.ReadDir(parent)
-	at := slices.IndexFunc(names, func(name string) bool {
-		return strings.HasPrefix(name, fmt.Sprintf("%s-%d.", where.Topic, where.Index))
-	})
-	if at < 0 {
+	parent, topic := filepath.Join(dataDir, "partitions"), m.newest.TopicNamed(where.Topic)
+	name := replica.FolderName(topic, topic.Partition(where.Index), m.id)
+	if names, _ := m.disk.ReadDir(parent); !slices.Contains(names, name) {
 		return ""
 	}
-	return filepath.Join(parent, names[at])
+	return filepath.Join(parent, name)
 }
 
 func (m *machine) readCopy(where checker.Partition, limit batch.Offset) (checker.Copy, error) {

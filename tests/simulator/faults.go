@@ -45,6 +45,9 @@ var faults = []*fault{
 	{"actor crash", 0.3, 0, target.crashActor},
 	{"step down", 0.5, 0.6, target.stepDown},
 	{"setting changed", 0.3, 0.2, target.changeSetting},
+	{moveFault, 0.4, 0.4, target.move},
+	{"throttle", 0.1, 0.05, target.throttle},
+	{removalFault, 0.3, 0.3, target.retire},
 	{"failing disk", 0.1, 0, target.failDisk},
 	{"full disk", 0.1, 0, target.fillDisk},
 	{"flipped bit", 0.15, 0.1, target.flipBit},
@@ -57,7 +60,7 @@ func Kinds() []string {
 	kinds := []string{
 		"messages lost", "messages repeated", "messages delayed and reordered", "records acknowledged", "records read", "offsets committed",
 		"transactions committed", "transactions aborted", "records through the pipeline", "topics deleted",
-		"consumers sent to a follower", "records read from followers",
+		"consumers sent to a follower", "records read from followers", "brokers that left and came back empty",
 	}
 	for _, f := range faults {
 		kinds = append(kinds, "fault: "+f.name)
@@ -321,6 +324,6 @@ func (t target) changeSetting() string {
 		name, value = "min.insync.replicas", strconv.Itoa(pick(t.Scheduler, t.plan.minimums...))
 	}
 	alter := &controller.AlterTopic{Name: t.topic.Name, Alter: controller.Alter{Changes: []config.Alteration{{Name: name, Value: &value}}}}
-	t.run.core.Controller.Submit(controller.Command{AlterTopic: alter}, t.Now().Add(time.Second), func(controller.Outcome) {})
+	t.submit(controller.Command{AlterTopic: alter})
 	return fmt.Sprintf("is asked for %s=%s on %s", name, value, t.topic.Name)
 }

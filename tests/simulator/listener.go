@@ -18,6 +18,7 @@ type listener struct{ *run }
 var counted = map[string]string{
 	"election": "elections", "truncation": "truncations", "isr": "ISR changes", "duplicate": "dropped duplicates",
 	"controller": "controllers elected", "commit-rule": "commit rules adopted", "offline": "partitions offline",
+	"reassignment": "moves begun or ended", "removal": "brokers removed", "quorum": "changes to the metadata quorum",
 	"compaction": "compactions", "deletion": "deletions", "reset": "replicas reset", "damage": "damaged logs found",
 	"data-loss": "damaged records given up", "repair": "files rebuilt", "disk-failure": "replicas stopped by their disks", "disk-full": "disks found full", "rebalance": "rebalances", "restart": "actors restarted", "transaction-aborted": "transactions aborted by their coordinator",
 }
@@ -56,7 +57,7 @@ func (l *listener) Handle(_ context.Context, record slog.Record) error {
 		if _, err := fmt.Sscanf(record.Message, "data-loss: the records at offsets [%d,%d) are lost", &from, &to); err == nil {
 			l.history.GiveUp(checker.Partition{Topic: labels["topic"], Index: int32(index)}, from, to)
 		}
-	case kind == "election" || kind == "isr" || kind == "truncation" || kind == "commit-rule" || kind == "reset":
+	case kind == "election" || kind == "isr" || kind == "truncation" || kind == "commit-rule" || kind == "reassignment" || kind == "reset":
 		topic := l.newest.TopicNamed(labels["topic"])
 		if index, err := strconv.Atoi(labels["partition"]); err == nil && topic != nil && !l.calm {
 			if kind == "election" {

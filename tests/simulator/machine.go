@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/actors/actorstest"
+	"github.com/troupe/troupe/coordinator/controller"
 	"github.com/troupe/troupe/internal/broker"
 	"github.com/troupe/troupe/partitions/batch"
 	"github.com/troupe/troupe/partitions/catalog"
@@ -114,7 +115,7 @@ func (m *machine) start() {
 	var err error
 	r.core, err = broker.OpenCore(broker.World{
 		Host: r.process, Node: r.node, Volume: m.disk, DataDir: dataDir, BootID: m.bootID(),
-		Settings: m.settings(), Logger: r.logger, Peers: peers,
+		Settings: m.settings(), Logger: r.logger, Peers: peers, Removed: r.leave,
 	})
 	m.network.change(func() { m.run, m.dark = r, false })
 	if err != nil {
@@ -131,14 +132,17 @@ func (m *machine) start() {
 		}
 	})
 	r.core.Controller.Join(func(epoch catalog.BrokerEpoch, err error) {
-		if err != nil {
+		switch {
+		case errors.Is(err, controller.ErrRemoved):
+			r.leave()
+		case err != nil:
 			r.giveUp(err)
-			return
+		default:
+			r.process.AfterFunc(0, func() {
+				r.core.Serve(epoch)
+				r.epoch = epoch
+			})
 		}
-		r.process.AfterFunc(0, func() {
-			r.core.Serve(epoch)
-			r.epoch = epoch
-		})
 	})
 }
 
@@ -241,7 +245,7 @@ func (m *machine) mayLose() bool {
 }
 
 func (m *machine) noteLoss(hidden bool) {
-	m.loss = &loss{epoch: m.newest.Broker(m.id).Epoch, hidden: hidden || m.loss != nil && m.loss.hidden}
+	m.loss = &loss{epoch: m.newest.LastRegistration(m.id).Epoch, hidden: hidden || m.loss != nil && m.loss.hidden}
 }
 
 func (m *machine) repaired() bool {

@@ -144,7 +144,10 @@ func (n *node) Describe(describe func(bus.NodeID) []byte) { n.describe = describ
 func (n *node) JoinCluster(string)                        { n.network.change(func() { n.joined = true }) }
 
 // Remember has nothing to do, since every broker is among the first peers.
-func (*node) Remember(bus.NodeID, string) {}
+func (*node) Remember(bus.NodeID, string, ...string) {}
+
+// Forget has nothing to do either.
+func (*node) Forget(bus.NodeID) {}
 
 func (n *node) reaches(peer *machine) bool {
 	return n.network.link(n.id, peer.id).cuts == 0 && n.network.link(peer.id, n.id).cuts == 0

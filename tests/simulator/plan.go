@@ -10,6 +10,7 @@ import (
 	"github.com/troupe/troupe/actors/actorstest"
 	"github.com/troupe/troupe/coordinator/group"
 	"github.com/troupe/troupe/coordinator/transaction"
+	"github.com/troupe/troupe/partitions/catalog"
 	"github.com/troupe/troupe/partitions/config"
 	"github.com/troupe/troupe/tests/checker"
 )
@@ -37,6 +38,8 @@ const (
 type plan struct {
 	rule              config.CommitRule
 	brokers, replicas int
+	// retiree is the one broker that may be removed, or 0.
+	retiree catalog.BrokerID
 	// minimums are the values that min.insync.replicas may take. It starts with the first.
 	minimums []int
 	// flushes means flush.messages=1, which promises to survive any loss of power.
@@ -97,6 +100,9 @@ func drawPlan(s *actorstest.Scheduler, rule config.CommitRule) plan {
 		p.faults = slices.DeleteFunc(slices.Clone(faults), func(f *fault) bool {
 			return !s.Chance(map[bool]float64{false: f.share, true: f.churnShare}[p.churn])
 		})
+	}
+	if p.brokers > 3 && slices.ContainsFunc(p.faults, func(f *fault) bool { return f.name == removalFault }) {
+		p.retiree = catalog.BrokerID(1 + s.IntN(p.brokers))
 	}
 	p.drawTopics(s)
 	p.settings = map[string]string{
@@ -169,7 +175,13 @@ func (p *plan) has(topic string) bool {
 
 // losses is how many brokers may lack data at once. A committed record is on
 // min.insync.replicas of them, and the metadata on a majority.
-func (p *plan) losses() int { return min(slices.Min(p.minimums)-1, (p.brokers-1)/2) }
+func (p *plan) losses() int {
+	voters := p.brokers
+	if p.retiree != 0 {
+		voters--
+	}
+	return min(slices.Min(p.minimums)-1, (voters-1)/2)
+}
 
 func (p *plan) newHistory() *checker.History {
 	history := &checker.History{Topics: map[string]checker.Topic{}}

@@ -18,7 +18,7 @@ import (
 )
 
 func (c *client) awaitBrokers() {
-	for slices.ContainsFunc(c.machines, func(m *machine) bool { return !m.serving() || m.run.leaving }) {
+	for slices.ContainsFunc(c.machines, func(m *machine) bool { return !m.serving() || m.run.leaving || c.newest.Broker(m.id) == nil }) {
 		c.sleep(20 * time.Millisecond)
 	}
 }

@@ -79,6 +79,7 @@ type world struct {
 	// mendLast ends the latest, in a relay.
 	mendLast   func()
 	nextAmbush time.Duration
+	retiring   bool
 	// established is the latest epoch of each partition whose start is known to be committed.
 	established map[catalog.PartitionID]batch.LeaderEpoch
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"maps"
+	"math"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -81,6 +82,29 @@ func (s *Store) Reset(identity []byte, id ID, founding []byte) error {
 		next.put(hardStateKey, &raftpb.HardState{Term: first, Commit: first})
 	}
 	return s.commit(next, func(uint64) bool { return true })
+}
+
+// Changes returns the snapshot and every change after it, committed or not.
+func (s *Store) Changes() (changes [][]byte, err error) {
+	memory, err := s.load()
+	if err != nil {
+		return nil, err
+	}
+	if snapshot, _ := memory.Snapshot(); !raft.IsEmptySnap(snapshot) {
+		changes = append(changes, snapshot.GetData())
+	}
+	first, _ := memory.FirstIndex()
+	last, _ := memory.LastIndex()
+	if last < first {
+		return changes, nil
+	}
+	entries, err := memory.Entries(first, last+1, math.MaxUint64)
+	for _, entry := range entries {
+		if entry.GetType() == raftpb.EntryNormal && len(entry.GetData()) > 0 {
+			changes = append(changes, entry.GetData())
+		}
+	}
+	return changes, err
 }
 
 // write is one transaction of the store.

@@ -1,0 +1,137 @@
+package controller
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"path/filepath"
+	"slices"
+
+	"github.com/fxamacker/cbor/v2"
+
+	"github.com/troupe/troupe/coordinator/controller/internal/quorum"
+	"github.com/troupe/troupe/partitions/catalog"
+	"github.com/troupe/troupe/partitions/disk"
+)
+
+// The lost brokers may have gone on without the survivor, and clients and returning disks
+// remember how far. So every counter leaps past anything that they can have reached.
+const (
+	versionLeap    = 10_000_000
+	epochLeap      = 100_000
+	producerIDLeap = 1_000_000_000
+)
+
+// Copy says what a survivor has of a partition, by its own metadata.
+type Copy string
+
+const (
+	// InSync has every record that was committed.
+	InSync Copy = "in-sync"
+	// InQuorum was in sync under the quorum rule, and so may lack the latest committed records.
+	InQuorum Copy = "quorum"
+	// Behind may lack any number. It does not lead until the other replicas have told what they have.
+	Behind Copy = "behind"
+	// NoCopy waits for those too.
+	NoCopy Copy = "none"
+)
+
+// Recovery is what becomes of a cluster that is rebuilt from one of its brokers.
+type Recovery struct {
+	ClusterID string
+	// Others lose their votes, and join anew when they start.
+	Others     []catalog.BrokerID
+	Partitions []RecoveredPartition
+}
+
+// RecoveredPartition is one partition's prospects.
+type RecoveredPartition struct {
+	Topic    string
+	Index    int32
+	Replicas []catalog.BrokerID
+	Copy     Copy
+}
+
+// Recover says what it would mean to make a stopped broker its cluster's only voter, and with
+// execute does so, in one write.
+func Recover(directory *disk.Directory, execute bool) (_ *Recovery, err error) {
+	store, err := quorum.OpenStore(directory.Volume(), filepath.Join(directory.Path(), storeFile))
+	if err != nil {
+		return nil, fmt.Errorf("cannot open %s: %w; choose another survivor, or a backup", storeFile, err)
+	}
+	defer func() { err = errors.Join(err, store.Close()) }()
+	known, self, err := lastKnown(store)
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("cannot read %s: %w; choose another survivor, or a backup", storeFile, err)
+	case known.Broker(self) == nil:
+		return nil, fmt.Errorf("%s does not have this broker as a member of a cluster; choose another survivor, or a backup", storeFile)
+	}
+	next, report := rebuild(known, self, rand.Uint64)
+	if !execute {
+		return report, nil
+	}
+	survivor := next.Broker(self)
+	renewed := identity{Cluster: next.Cluster.ID, RaftID: survivor.RaftID, Epoch: survivor.Epoch, Incarnations: []catalog.Incarnation{survivor.Incarnation}}
+	return report, store.Reset(encode(renewed), quorum.ID(survivor.RaftID), next.Snapshot().Encode())
+}
+
+// lastKnown applies the whole log. What is committed is not synced, and the broker's
+// folders may rest on any of it.
+func lastKnown(store *quorum.Store) (known *catalog.Catalog, self catalog.BrokerID, err error) {
+	var stored identity
+	if encoded := store.Identity(); encoded != nil {
+		err = cbor.Unmarshal(encoded, &stored)
+	}
+	changes, readErr := store.Changes()
+	if err := errors.Join(err, readErr); err != nil {
+		return nil, 0, err
+	}
+	known = catalog.Empty()
+	for _, encoded := range changes {
+		if known, err = apply(known, encoded); err != nil {
+			return nil, 0, err
+		}
+	}
+	return known, brokerOf(quorum.ID(stored.RaftID)), nil
+}
+
+// rebuild gives every broker a registration that no data directory knows, so that any other
+// which returns finds itself outdated, and forgets its votes.
+func rebuild(known *catalog.Catalog, self catalog.BrokerID, random func() uint64) (*catalog.Catalog, *Recovery) {
+	draft, report := known.Edit(), &Recovery{ClusterID: known.Cluster.ID}
+	draft.Version += versionLeap
+	draft.Cluster.Founders, draft.Cluster.NextProducerID = 0, known.Cluster.NextProducerID+producerIDLeap
+	for _, was := range known.Brokers() {
+		broker := *was
+		broker.Epoch, broker.RaftID, broker.Incarnation = catalog.BrokerEpoch(draft.Version), newRaftID(broker.ID, random()), catalog.Incarnation(random())
+		broker.Fenced, broker.Stopped, broker.Survivor = true, true, broker.ID == self
+		if draft.PutBroker(broker); !broker.Survivor {
+			report.Others = append(report.Others, broker.ID)
+		}
+	}
+	for was := range known.Partitions() {
+		p, held := *was, copyOn(self, was)
+		p.Leader, p.LeaderEpoch, p.Epoch = catalog.NoBroker, p.LeaderEpoch+epochLeap, p.Epoch+epochLeap
+		// No ballot could find its witnesses, so the next election goes by the ISR rule.
+		p.ISR, p.Eligible, p.Distrusted, p.Quorum = nil, nil, p.Replicas, 0
+		if held == InSync || held == InQuorum {
+			p.Eligible, p.Distrusted = []catalog.BrokerID{self}, without(p.Replicas, self)
+		}
+		draft.PutPartition(p)
+		report.Partitions = append(report.Partitions, RecoveredPartition{known.Topic(p.ID.Topic).Name, p.ID.Index, p.Replicas, held})
+	}
+	return draft.Catalog, report
+}
+
+func copyOn(self catalog.BrokerID, p *catalog.Partition) Copy {
+	switch {
+	case !slices.Contains(p.Replicas, self):
+		return NoCopy
+	case !slices.Contains(p.ISR, self) && !slices.Contains(p.Eligible, self):
+		return Behind
+	case p.Quorum > 0:
+		return InQuorum
+	}
+	return InSync
+}
