@@ -101,6 +101,13 @@ linters:
             - github.com/troupe/troupe/partitions/refusal
             - github.com/troupe/troupe/partitions/disk
           deny: *higher-layers
+        access:
+          list-mode: lax
+          files: ["${base-path}/partitions/access/**", "!$test", "!**/*test/*.go"]
+          allow:
+            - github.com/troupe/troupe/partitions/refusal
+            - github.com/troupe/troupe/partitions/access
+          deny: *higher-layers
         config:
           list-mode: lax
           files: ["${base-path}/partitions/config/**", "!$test", "!**/*test/*.go"]
@@ -109,6 +116,7 @@ linters:
             - github.com/troupe/troupe/actors
             - github.com/troupe/troupe/partitions/refusal
             - github.com/troupe/troupe/partitions/disk
+            - github.com/troupe/troupe/partitions/access
             - github.com/troupe/troupe/partitions/config
           deny: *higher-layers
         batch:
@@ -119,6 +127,7 @@ linters:
             - github.com/troupe/troupe/actors
             - github.com/troupe/troupe/partitions/refusal
             - github.com/troupe/troupe/partitions/disk
+            - github.com/troupe/troupe/partitions/access
             - github.com/troupe/troupe/partitions/config
             - github.com/troupe/troupe/partitions/batch
           deny: *higher-layers
@@ -130,6 +139,7 @@ linters:
             - github.com/troupe/troupe/actors
             - github.com/troupe/troupe/partitions/refusal
             - github.com/troupe/troupe/partitions/disk
+            - github.com/troupe/troupe/partitions/access
             - github.com/troupe/troupe/partitions/config
             - github.com/troupe/troupe/partitions/batch
             - github.com/troupe/troupe/partitions/catalog
@@ -142,6 +152,7 @@ linters:
             - github.com/troupe/troupe/actors
             - github.com/troupe/troupe/partitions/refusal
             - github.com/troupe/troupe/partitions/disk
+            - github.com/troupe/troupe/partitions/access
             - github.com/troupe/troupe/partitions/config
             - github.com/troupe/troupe/partitions/batch
             - github.com/troupe/troupe/partitions/catalog
@@ -221,6 +232,13 @@ linters:
           list-mode: lax
           files: ["${base-path}/internal/certificates/**", "!$test", "!**/*test/*.go"]
           allow:
+            - github.com/troupe/troupe/internal/certificates
+          deny: *higher-layers
+        secrets:
+          list-mode: lax
+          files: ["${base-path}/internal/secrets/**", "!$test", "!**/*test/*.go"]
+          allow:
+            - github.com/troupe/troupe/bus
             - github.com/troupe/troupe/internal/certificates
           deny: *higher-layers
         nearest:

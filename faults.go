@@ -96,7 +96,7 @@ func (c *Cluster) Faults(ctx context.Context) ([]string, error) {
 	if c.closed.Load() {
 		return nil, errClosed
 	}
-	faults, err := fault.List(ctx, c.BusAddr())
+	faults, err := fault.List(c.process.WithCredentials(ctx), c.BusAddr())
 	var descriptions []string
 	for _, f := range faults {
 		descriptions = append(descriptions, f.String())
@@ -119,5 +119,5 @@ func (c *Cluster) cause(ctx context.Context, broker, to int, f fault.Fault) erro
 	if f.Broker, f.To = bus.NodeID(broker), bus.NodeID(to); int(f.Broker) != broker || int(f.To) != to {
 		return fault.BadRequestf("a broker's id is from 1 to %d", len(c.Addrs()))
 	}
-	return fault.Cause(ctx, c.BusAddr(), f)
+	return fault.Cause(c.process.WithCredentials(ctx), c.BusAddr(), f)
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/troupe/troupe/internal/broker"
 	"github.com/troupe/troupe/internal/certificates"
+	"github.com/troupe/troupe/internal/secrets"
 	"github.com/troupe/troupe/partitions/catalog"
 )
 
@@ -38,8 +39,12 @@ type Config struct {
 	Port int
 	// Listeners are further Kafka ports.
 	Listeners []Listener
-	// TLS is for those of them whose security protocol is SSL or SASL_SSL.
+	// TLS is for those of them whose security protocol is SSL or SASL_SSL. With
+	// a SecretFile, the bus and the HTTP port use its certificate too.
 	TLS TLS
+	// FirstUser is created, with FirstPassword, if the cluster has no user. It can log in
+	// on a SASL listener by any mechanism. Only super.users or ACLs give it any rights.
+	FirstUser, FirstPassword string
 	// Racks gives each broker its broker.rack, by broker id from 1. By default they have none.
 	Racks []string
 	// Bus is the HOST:PORT of the bus, which `troupe trace` connects to. It
@@ -52,6 +57,11 @@ type Config struct {
 	HTTPNames []string
 	// Pprof serves Go's profiles on that port, under /debug/pprof/.
 	Pprof bool
+	// SecretFile holds the secret that the bus and the HTTP port ask for, and ObserverSecretFile
+	// one that can only trace and ask. They are read again when they change.
+	SecretFile, ObserverSecretFile string
+	// Insecure lets the bus and the HTTP port be off loopback with no secret.
+	Insecure bool
 	// DataDir keeps the data from one run to the next. By default the data goes
 	// in a temporary directory, which Close removes.
 	DataDir string
@@ -145,6 +155,8 @@ func (c *Cluster) start(ctx context.Context, config Config) (err error) {
 	}
 	c.process, err = broker.OpenProcess(broker.ProcessOptions{
 		Bus: cmp.Or(config.Bus, loopback+":0"), HTTP: config.HTTP, HTTPNames: config.HTTPNames, Pprof: config.Pprof,
+		Secrets: secrets.Files{Own: config.SecretFile, Observer: config.ObserverSecretFile}, Insecure: config.Insecure,
+		FirstUser: config.FirstUser, FirstPassword: config.FirstPassword,
 		Settings: settings, TLS: certificates.Files(config.TLS), AllowFaults: true, Logger: config.Logger,
 	}, brokers...)
 	if err != nil {
@@ -164,6 +176,9 @@ func (c *Cluster) BusAddr() string { return c.process.BusAddr() }
 
 // HTTPAddr returns the address of the HTTP port, or "" if there is none.
 func (c *Cluster) HTTPAddr() string { return c.process.HTTPAddr() }
+
+// ConsoleURL returns where a browser finds the console, or "" if there is no HTTP port.
+func (c *Cluster) ConsoleURL() string { return c.process.ConsoleURL() }
 
 // DataDir returns the directory that holds the brokers' data.
 func (c *Cluster) DataDir() string { return c.dataDir }

@@ -40,8 +40,10 @@ func (a *addresses) set(address string, source addressSource) {
 	if source == remembered && a.said[remembered] != "" && a.said[remembered] != address {
 		a.said[introduced] = "" // It has registered since.
 	}
-	// An operator who only repeated the peer's own address has no view of where it went.
-	if a.said[source] = address; source != configured && a.said[configured] == was && a.own() != was {
+	a.said[source] = address
+	// An operator who only repeated the peer's own address has no view of where it went. Our
+	// records may show that only after the peer has said where it is now.
+	if given := a.said[configured]; source != configured && given != a.own() && (given == was || given == a.said[remembered]) {
 		a.said[configured] = ""
 	}
 }

@@ -24,10 +24,17 @@ var ErrNoDesk = errors.New("it is not running there")
 
 // Matter is a kind of question that people, and not brokers, put to one broker, such as
 // what it knows. It passes no lane, so a cut link or a lost quorum does not stop it.
-type Matter[Question, Answer any] struct{ Name string }
+type Matter[Question, Answer any] struct {
+	Name string
+	// ReadOnly opens it to observers.
+	ReadOnly bool
+}
 
 func (m Matter[Q, A]) subject(node NodeID) string {
-	return fmt.Sprintf("troupe.ask.%d.%s", node, m.Name)
+	if m.ReadOnly {
+		return fmt.Sprintf("troupe.ask.%d.%s", node, m.Name)
+	}
+	return fmt.Sprintf("troupe.order.%d.%s", node, m.Name)
 }
 
 type answered[A any] struct {
@@ -85,6 +92,9 @@ func (m Matter[Q, A]) Serve(s *Server, node NodeID, answer func(context.Context,
 
 // reply sends the answer in pieces, and an empty one to end them.
 func (Matter[Q, A]) reply(ctx context.Context, request *nats.Msg, answer func(context.Context, Q) (A, error)) {
+	if !answerable(request) {
+		return
+	}
 	var (
 		question Q
 		result   answered[A]
@@ -121,7 +131,7 @@ func (m Matter[Q, A]) Ask(ctx context.Context, address string, node NodeID, ques
 	if err != nil {
 		return answer, err
 	}
-	conn, err := connect(ctx, dialTCP(address), func() { broken(nats.ErrConnectionClosed) })
+	conn, err := connectTo(ctx, address, broken)
 	if err != nil {
 		return answer, err
 	}
@@ -160,7 +170,7 @@ func (m Matter[Q, A]) Ask(ctx context.Context, address string, node NodeID, ques
 
 // Roster returns the bus address of every broker that the server at address knows of.
 func Roster(ctx context.Context, address string) (map[NodeID]string, error) {
-	conn, err := connect(ctx, dialTCP(address), func() {})
+	conn, err := connectTo(ctx, address, func(error) {})
 	if err != nil {
 		return nil, err
 	}

@@ -22,7 +22,7 @@ const formatVersion = 1
 // length is an int32.
 const maxMessageBytes = 1<<31 - 1
 
-// session names one run of a node. Positions count from 0 in each.
+// session names one run of a node's lanes to one peer. Positions count from 0 in each.
 type session uint64
 
 // position counts the frame bytes that a lane has sent in its session.

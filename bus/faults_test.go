@@ -15,7 +15,7 @@ func (s *station) arrive(t *testing.T, texts ...string) {
 	t.Helper()
 	for _, text := range texts {
 		got := next(t, s.arrivals).text
-		for strings.HasPrefix(got, "from run") {
+		for strings.HasPrefix(got, reachPrefix) {
 			got = next(t, s.arrivals).text
 		}
 		require.Equal(t, text, got)
@@ -71,6 +71,8 @@ func TestPausedNodeIsSilentAndLosesNothing(t *testing.T) {
 	one, two := startPair(t)
 	one.reach(two)
 	two.reach(one)
+	// A link that is still being made is given up when the peer proves paused, and what is sent between two tries is lost.
+	eventually(t, func() bool { return one.peer(2).linked.Load() && two.peer(1).linked.Load() })
 	two.Gate().Shut()
 	one.Send(2, &note{Text: "to it"})
 	two.Send(1, &note{Text: "from it"})

@@ -3,6 +3,7 @@ package bus
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -59,10 +60,10 @@ type feed struct {
 func (f *feed) run() {
 	ctx := f.observer.ctx
 	for {
-		reached := f.pullWhileConnected()
+		reached, denial := f.pullWhileConnected()
 		f.tried()
 		if ctx.Err() == nil && !reached && !f.unreachable {
-			f.miss(0, false, causeUnreachable)
+			f.miss(0, false, strings.TrimSuffix(causeUnreachable+": "+string(denial), ": "))
 		}
 		f.unreachable = !reached
 		if f.tell(); ctx.Err() != nil {
@@ -75,27 +76,28 @@ func (f *feed) run() {
 	}
 }
 
-func (f *feed) pullWhileConnected() (reached bool) {
+func (f *feed) pullWhileConnected() (reached bool, denial Denial) {
 	closing := f.observer.ctx
 	if closing.Err() != nil {
-		return false
+		return false, ""
 	}
 	ctx, broken := context.WithCancel(context.WithoutCancel(closing))
 	defer broken()
 	defer context.AfterFunc(closing, func() { time.AfterFunc(lastPull, broken) })()
-	conn, err := connect(ctx, dialTCP(f.address), broken)
+	conn, err := connectTo(ctx, f.address, func(error) { broken() })
 	if err != nil {
-		return false
+		denial, _ = errors.AsType[Denial](err)
+		return false, denial
 	}
 	defer conn.Close()
 	if _, err := conn.SubscribeSync(watchSubject(f.node)); err != nil {
-		return false
+		return false, ""
 	}
 	var greetedAt time.Time
 	for {
 		if time.Since(greetedAt) > rosterInterval {
 			if greetedAt = time.Now(); !f.greet(ctx, conn) {
-				return reached
+				return reached, ""
 			}
 			reached = true
 		}
@@ -106,7 +108,7 @@ func (f *feed) pullWhileConnected() (reached bool) {
 		}
 		more, err := f.pull(ctx, conn)
 		if err != nil || last && !more {
-			return reached
+			return reached, ""
 		}
 		f.tell()
 	}

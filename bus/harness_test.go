@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -37,14 +38,19 @@ type station struct {
 	t        testing.TB
 	arrivals chan arrival
 	refusals chan NodeID
+	log      transcript
 	stop     func()
 }
 
 // newStation prepares a node of the cluster, and leaves it to the test to start.
 func newStation(t testing.TB, id NodeID, cluster string) *station {
+	return newGuardedStation(t, id, cluster, Guard{})
+}
+
+func newGuardedStation(t testing.TB, id NodeID, cluster string, guard Guard) *station {
 	s := &station{t: t, arrivals: make(chan arrival, 1024), refusals: make(chan NodeID, 1024)}
-	logger := slog.New(slog.DiscardHandler)
-	server, err := Listen("127.0.0.1:0", logger)
+	logger := slog.New(slog.NewTextHandler(&s.log, &slog.HandlerOptions{Level: slog.LevelDebug}))
+	server, err := guard.Listen("127.0.0.1:0", logger)
 	require.NoError(t, err)
 	s.Node = NewNode(server, id, server.Address(), logger)
 	Handle(s.Node, func(n *note, delivery *Delivery) { s.arrivals <- arrival{n.Text, delivery} })
@@ -66,17 +72,23 @@ func (s *station) start(peers ...*station) {
 	require.NoError(s.t, s.Start(addresses))
 }
 
-func startPair(t testing.TB) (one, two *station) {
-	one, two = newStation(t, 1, "ours"), newStation(t, 2, "ours")
+func startPair(t testing.TB) (one, two *station) { return startGuardedPair(t, Guard{}, Guard{}) }
+
+func startGuardedPair(t testing.TB, first, second Guard) (one, two *station) {
+	one, two = newGuardedStation(t, 1, "ours", first), newGuardedStation(t, 2, "ours", second)
 	one.start(two)
 	two.start(one)
 	return one, two
 }
 
+const reachPrefix = "reach "
+
+var reaches atomic.Int64
+
 // reach sends notes until one arrives, as every user of the bus must be ready to.
 func (s *station) reach(to *station) {
 	s.t.Helper()
-	text := fmt.Sprint("from run ", s.session)
+	text := fmt.Sprint(reachPrefix, reaches.Add(1))
 	eventually(s.t, func() bool {
 		s.Send(to.id, &note{Text: text})
 		for len(to.arrivals) > 0 {
@@ -96,6 +108,41 @@ func (s *station) awaitComplaint(about NodeID, text string) {
 		defer peer.mu.Unlock()
 		return strings.Contains(peer.complaint, text)
 	})
+}
+
+// transcript is a log that may be read while it is being written.
+type transcript struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (l *transcript) Write(line []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.Write(line)
+}
+
+func (l *transcript) String() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.String()
+}
+
+func (l *transcript) await(t testing.TB, text string) {
+	t.Helper()
+	require.Eventually(t, func() bool { return strings.Contains(l.String(), text) }, patience, time.Millisecond, "no %q in:\n%s", text, l)
+}
+
+// awaitDials returns once the station's server has taken so many more connections.
+func (s *station) awaitDials(count uint64) {
+	s.t.Helper()
+	taken := func() uint64 {
+		state, err := s.server.nats.Varz(nil)
+		require.NoError(s.t, err)
+		return state.TotalConnections
+	}
+	before := taken()
+	eventually(s.t, func() bool { return taken() >= before+count })
 }
 
 func eventually(t testing.TB, condition func() bool) {

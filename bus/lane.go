@@ -87,7 +87,7 @@ func (l *lane) send(ctx context.Context) {
 
 func (l *lane) header() *envelopeHeader {
 	node := l.peer.node
-	header := &envelopeHeader{Cluster: node.Cluster(), Session: node.session, Start: l.outbox.position()}
+	header := &envelopeHeader{Cluster: node.Cluster(), Session: l.peer.session, Start: l.outbox.position()}
 	if l.id == controlLane {
 		for id, lane := range l.peer.lanes {
 			if in := lane.inbound.Load(); in != nil {

@@ -160,7 +160,7 @@ func TestRepeatedEnvelopeIsDeliveredOnce(t *testing.T) {
 
 func TestCreditForAnEarlierRunOfTheSenderIsIgnored(t *testing.T) {
 	w := newWire()
-	w.from.node.session++
+	w.from.session++
 	w.from.lanes[dataLane].outbox.limit = 0
 	w.send("s", "waits", nil)
 	w.from.lanes[controlLane].receive(appendEnvelopeHeader(nil, w.to.lanes[controlLane].header()))

@@ -2,11 +2,11 @@ package bus
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
 	"maps"
-	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,8 +14,7 @@ import (
 
 // Node is one broker's place on the bus.
 type Node struct {
-	id      NodeID
-	session session
+	id NodeID
 	// address is where peers dial this node's server.
 	address string
 	server  *Server
@@ -26,6 +25,7 @@ type Node struct {
 	handlers  map[string]Handler
 	onRefused func(NodeID)
 	describe  func(asker NodeID) []byte
+	origin    string
 
 	cluster atomic.Pointer[string]
 	drop    atomic.Pointer[func(NodeID, Message) bool]
@@ -48,7 +48,7 @@ type Node struct {
 // address. It is silent until Start.
 func NewNode(server *Server, id NodeID, address string, logger *slog.Logger) *Node {
 	n := &Node{
-		id: id, session: session(rand.Uint64() | 1), address: address, server: server, logger: logger,
+		id: id, address: address, server: server, logger: logger,
 		tracer: NewTracer(id, logger), handlers: map[string]Handler{},
 		onRefused: func(NodeID) {}, describe: func(NodeID) []byte { return nil },
 	}
@@ -120,6 +120,13 @@ func (n *Node) Close() {
 // Cluster returns the id of the node's cluster, or "" before it has one.
 func (n *Node) Cluster() string { return *n.cluster.Load() }
 
+// ComeFrom names, before Start, the cluster that the node's data belongs to. Another
+// cluster then refuses it at once, where it would otherwise be taken for a newcomer.
+func (n *Node) ComeFrom(cluster string) { n.origin = cluster }
+
+// allegiance is the cluster that the node has joined, or else the only one that it could.
+func (n *Node) allegiance() string { return cmp.Or(n.Cluster(), n.origin) }
+
 // JoinCluster makes the node exchange messages with the members of a cluster,
 // and with no one else.
 func (n *Node) JoinCluster(id string) {
@@ -153,7 +160,7 @@ func (n *Node) Forget(id NodeID) {
 func (n *Node) learn(id NodeID, address string, source addressSource) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.ctx.Err() != nil {
+	if n.ctx.Err() != nil || id == n.id && source != configured {
 		return
 	}
 	if known := n.peer(id); known != nil {

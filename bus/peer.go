@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
+	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -32,9 +32,11 @@ type Contact struct {
 }
 
 type peer struct {
-	node  *Node
-	id    NodeID
-	lanes [laneCount]*lane
+	node *Node
+	id   NodeID
+	// session is ours with this peer. One that is forgotten and learned of again gets another, since its lanes count from 0.
+	session session
+	lanes   [laneCount]*lane
 	// heardUs is when, by its own account, the peer last heard us.
 	heardUs instant
 	refused atomic.Bool
@@ -48,10 +50,12 @@ type peer struct {
 
 	mu        sync.Mutex
 	complaint string
+	// hangUp ends the present link, or the try to make one. It is nil before the first.
+	hangUp context.CancelCauseFunc
 }
 
 func newPeer(node *Node, id NodeID) *peer {
-	p := &peer{node: node, id: id, redial: make(chan struct{}, 1)}
+	p := &peer{node: node, id: id, session: session(rand.Uint64() | 1), redial: make(chan struct{}, 1)}
 	now := time.Now()
 	p.heardUs.set(now)
 	for id := range laneCount {
@@ -89,15 +93,19 @@ func (p *peer) foreign(cluster string) bool {
 	ours := p.node.Cluster()
 	differs := cluster != ours && cluster != "" && ours != ""
 	if differs {
-		p.complain(fmt.Sprintf("it belongs to cluster %q, not to %q; check --peers and --data-dir", cluster, ours))
+		p.complain(otherCluster(cluster, ours))
 	}
 	return differs
+}
+
+func otherCluster(theirs, ours string) string {
+	return fmt.Sprintf("it belongs to cluster %q, not to %q; check --peers and --data-dir", theirs, ours)
 }
 
 func (p *peer) takeReport(header *envelopeHeader, now time.Time) {
 	p.heardUs.set(now.Add(-time.Duration(header.SilenceMillis) * time.Millisecond))
 	for id, credit := range header.Credit {
-		if lane := p.lanes[id]; credit.Session == p.node.session && lane.outbox.grant(credit.Freed) {
+		if lane := p.lanes[id]; credit.Session == p.session && lane.outbox.grant(credit.Freed) {
 			lane.kick()
 		}
 	}
@@ -109,7 +117,24 @@ func (p *peer) complain(reason string) {
 	defer p.mu.Unlock()
 	if reason != p.complaint {
 		p.complaint = reason
-		p.node.logger.Warn("ignoring messages from a peer", "peer", int32(p.id), "cause", reason)
+		p.node.logger.Warn("ignoring messages from a peer", "peer", int32(p.id), "address", p.addresses.current(), "cause", reason)
+	}
+}
+
+// link notes that nothing is wrong with the peer now, so that the next thing is logged though it be the last again.
+func (p *peer) link() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.complaint = ""
+	p.linked.Store(true)
+}
+
+// moved gives up the old address, whose silence might otherwise take several pings to show.
+func (p *peer) moved() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.hangUp != nil {
+		p.hangUp(nil)
 	}
 }
 
@@ -129,7 +154,10 @@ func (p *peer) listen(ctx context.Context) {
 	for wait := firstRedial; ctx.Err() == nil; wait = min(2*wait, lastRedial) {
 		began := time.Now()
 		err := p.subscribe(ctx)
-		// Any other outcome, such as a timeout, proves nothing about the process.
+		if denial, ok := errors.AsType[Denial](err); ok {
+			p.complain(denial.Error())
+		}
+		// Any other outcome, such as a timeout or a denial, proves nothing about the process.
 		refused := errors.Is(err, syscall.ECONNREFUSED)
 		if !p.refused.Swap(refused) && refused && ctx.Err() == nil {
 			p.node.onRefused(p.id)
@@ -145,25 +173,36 @@ func (p *peer) listen(ctx context.Context) {
 	}
 }
 
+// dial connects to the peer's server.
+func (p *peer) dial(ctx context.Context, address string) (socket, error) {
+	home := p.node.server
+	if address == home.address && home.node(p.id) == nil {
+		return socket{}, notRunning(p.id)
+	}
+	c := home.caller
+	c.node = p.node.id
+	return c.dial(ctx, address)
+}
+
 // subscribe returns nil once a link that was up has broken.
-func (p *peer) subscribe(ctx context.Context) error {
-	ctx, broken := context.WithCancel(ctx)
-	defer broken()
+func (p *peer) subscribe(ctx context.Context) (err error) {
+	ctx, broken := context.WithCancelCause(ctx)
+	defer broken(nil)
+	defer func() { err = orDenial(ctx, err) }()
+	p.mu.Lock()
+	p.hangUp = broken
+	p.mu.Unlock()
 	address := p.addresses.current()
 	var conn *nats.Conn
 	for _, lane := range p.lanes {
-		var err error
-		var envelopes *siphon
-		subject := lane.id.subject(p.id, p.node.id)
-		conn, err = connect(ctx, func(ctx context.Context) (net.Conn, error) {
-			socket, err := p.node.server.dial(ctx, p.id, address)
-			if err != nil {
-				return nil, err
-			}
-			envelopes = newSiphon(socket, subject, &p.node.gate, lane.receive)
-			return envelopes, nil
-		}, broken)
+		socket, err := p.dial(ctx, address)
 		if err != nil {
+			return err
+		}
+		subject := lane.id.subject(p.id, p.node.id)
+		envelopes := newSiphon(socket.Conn, subject, &p.node.gate, lane.receive)
+		socket.Conn = envelopes
+		if conn, err = socket.connect(ctx, broken); err != nil {
 			return err
 		}
 		defer conn.Close()
@@ -175,7 +214,7 @@ func (p *peer) subscribe(ctx context.Context) error {
 			}
 			p.refused.Store(false)
 		}
-		if _, err = conn.Subscribe(departureSubject(p.id), func(*nats.Msg) { broken() }); err != nil {
+		if _, err = conn.Subscribe(departureSubject(p.id), func(*nats.Msg) { broken(nil) }); err != nil {
 			return err
 		}
 		if _, err = conn.Subscribe(subject, func(msg *nats.Msg) { envelopes.takeQueued(msg.Data, ctx.Done()) }); err != nil {
@@ -188,13 +227,16 @@ func (p *peer) subscribe(ctx context.Context) error {
 	// An address can pass to another broker. A link to that one would never
 	// break, and so we would never look for the peer again.
 	presence, err := p.introduce(ctx, conn, address)
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
-	}
-	if p.foreign(presence.Cluster) {
+	case p.foreign(presence.Cluster):
 		return errForeign
+	case presence.Namesake != "":
+		// We must introduce ourselves again, since that one may be our own last run, and about to fall silent.
+		return Denial(fmt.Sprintf("it hears another %v, at %s; give each broker its own --id", p.node.id, presence.Namesake))
 	}
-	p.linked.Store(true)
+	p.link()
 	defer p.linked.Store(false)
 	<-ctx.Done()
 	return nil

@@ -68,13 +68,13 @@ func (p *publisher) frame(size int) []byte {
 }
 
 func (p *publisher) connect(ctx context.Context) error {
-	var socket net.Conn
-	conn, err := connect(ctx, func(context.Context) (_ net.Conn, err error) {
-		socket, err = p.server.nats.InProcessConn()
-		return socket, err
-	}, func() {})
+	socket, err := p.server.dialWithin()
+	if err != nil {
+		return err
+	}
+	conn, err := socket.connect(ctx, func(error) {})
 	if err == nil {
-		p.socket, p.hangUp = socket, conn.Close
+		p.socket, p.hangUp = socket.Conn, conn.Close
 	}
 	return err
 }

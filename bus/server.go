@@ -1,7 +1,10 @@
 package bus
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
+	"crypto/tls"
 	"fmt"
 	"log/slog"
 	"net"
@@ -14,12 +17,42 @@ import (
 	"github.com/nats-io/nats.go"
 )
 
+const (
+	// maxConnections counts those within the process too. Each peer takes four, and 15 brokers in one process about 1,000.
+	maxConnections = 4096
+	// maxSubscriptions of one connection leaves room for the desks of all the brokers of a process.
+	maxSubscriptions = 256
+	// admissionTimeout is how long a caller has for the TLS handshake, and then again to give its secret.
+	admissionTimeout = 5 * time.Second
+)
+
+// Guard says who may use a server, and what its process brings to the servers of others.
+// The zero value lets anyone in.
+type Guard struct {
+	// Judge returns what a secret allows. It is asked again for as long as a connection lasts.
+	Judge func(secret string) Role
+	// TLS, unless it is nil, is required of every connection from another process.
+	TLS *tls.Config
+	Own Credentials
+
+	// maxConnections, unless it is 0, takes the constant's place.
+	maxConnections int
+}
+
 // Server is a process's embedded NATS server. Several nodes may share one.
 type Server struct {
 	nats    *server.Server
 	address string
+	log     *serverLog
+	// caller is this process.
+	caller caller
+	// innerSecret admits the connections within the process, which a rotation must not break. It never leaves memory.
+	innerSecret string
 	// desk answers the question of who is here.
 	desk *nats.Conn
+
+	cancel  context.CancelFunc
+	running sync.WaitGroup
 
 	mu    sync.Mutex
 	nodes map[NodeID]*Node
@@ -27,30 +60,34 @@ type Server struct {
 	departed map[NodeID]Presence
 }
 
-// Listen starts a server on address. Port 0 picks a free port.
+// Listen starts a server on address, which anyone may use. Port 0 picks a free port.
 func Listen(address string, logger *slog.Logger) (*Server, error) {
-	resolved, err := net.ResolveTCPAddr("tcp", address)
-	if err != nil {
-		return nil, err
-	}
-	options := &server.Options{Port: resolved.Port, NoSigs: true, NoSystemAccount: true}
-	if resolved.IP != nil {
-		options.Host = resolved.IP.String()
-	}
-	if options.Port == 0 {
-		options.Port = server.RANDOM_PORT
-	}
-	embedded, err := server.NewServer(options)
-	if err != nil {
-		return nil, err
-	}
-	log := &serverLog{logger: logger}
-	embedded.SetLogger(log, false, false)
-	embedded.Start() // It has bound its port, or reported why not, when it returns.
+	return Guard{}.Listen(address, logger)
+}
 
-	s := &Server{nats: embedded, nodes: map[NodeID]*Node{}, departed: map[NodeID]Presence{}}
-	if err = log.fatal(); err == nil {
-		bound := embedded.Addr().(*net.TCPAddr).AddrPort()
+// Listen is the function of that name, for a server with this guard.
+func (g Guard) Listen(address string, logger *slog.Logger) (*Server, error) {
+	options, err := g.serverOptions(address)
+	if err != nil {
+		return nil, err
+	}
+	s := &Server{log: newServerLog(logger), innerSecret: rand.Text(), nodes: map[NodeID]*Node{}, departed: map[NodeID]Presence{}}
+	s.caller = caller{Credentials: g.Own, home: s}
+	door := &doorkeeper{server: s, judge: g.Judge, admitted: map[uint64]admission{}}
+	if g.Judge != nil {
+		options.CustomClientAuthentication = door
+	}
+	if s.nats, err = server.NewServer(options); err != nil {
+		return nil, err
+	}
+	var ctx context.Context
+	ctx, s.cancel = context.WithCancel(context.Background())
+	s.nats.SetLogger(s.log, false, false)
+	s.nats.Start() // It has bound its port, or reported why not, when it returns.
+	select {
+	case err = <-s.log.fatal:
+	default:
+		bound := s.nats.Addr().(*net.TCPAddr).AddrPort()
 		s.address = netip.AddrPortFrom(bound.Addr().Unmap(), bound.Port()).String()
 		err = s.openDesk()
 	}
@@ -58,7 +95,28 @@ func Listen(address string, logger *slog.Logger) (*Server, error) {
 		s.Close()
 		return nil, err
 	}
+	if g.Judge != nil {
+		s.running.Go(func() { door.review(ctx) })
+	}
 	return s, nil
+}
+
+func (g Guard) serverOptions(address string) (*server.Options, error) {
+	resolved, err := net.ResolveTCPAddr("tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	options := &server.Options{
+		Port: resolved.Port, NoSigs: true, NoSystemAccount: true, MaxConn: cmp.Or(g.maxConnections, maxConnections), MaxSubs: maxSubscriptions,
+		TLSConfig: g.TLS, TLSTimeout: admissionTimeout.Seconds(), AuthTimeout: admissionTimeout.Seconds(),
+	}
+	if resolved.IP != nil {
+		options.Host = resolved.IP.String()
+	}
+	if options.Port == 0 {
+		options.Port = server.RANDOM_PORT
+	}
+	return options, nil
 }
 
 // Address is the host and port that the server is bound to.
@@ -66,6 +124,8 @@ func (s *Server) Address() string { return s.address }
 
 // Close stops the server. Its nodes are closed first.
 func (s *Server) Close() {
+	s.cancel()
+	s.running.Wait()
 	if s.desk != nil {
 		s.desk.Close()
 	}
@@ -73,11 +133,17 @@ func (s *Server) Close() {
 	s.nats.WaitForShutdown()
 }
 
-// local makes a connection to this server that needs no socket.
+// local makes a connection to this server that needs no socket, and is made again if it breaks.
 func (s *Server) local() (*nats.Conn, error) {
-	return nats.Connect("", nats.InProcessServer(s.nats), nats.Timeout(10*time.Second),
+	return nats.Connect("", nats.InProcessServer(s.nats), nats.UserInfo("", s.innerSecret), nats.Timeout(10*time.Second),
 		nats.MaxReconnects(-1), nats.ReconnectWait(10*time.Millisecond), nats.ReconnectJitter(0, 0), nats.ReconnectBufSize(-1),
 		nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}))
+}
+
+// dialWithin skips TLS, but not the secret.
+func (s *Server) dialWithin() (socket, error) {
+	conn, err := s.nats.InProcessConn()
+	return socket{Conn: conn, secret: s.innerSecret}, err
 }
 
 func (s *Server) node(id NodeID) *Node {
@@ -92,52 +158,3 @@ func departureSubject(node NodeID) string { return fmt.Sprintf("troupe.departed.
 func notRunning(node NodeID) error {
 	return fmt.Errorf("%v is not running: %w", node, syscall.ECONNREFUSED)
 }
-
-// dial connects to the server of peer, with no socket if that is this one.
-func (s *Server) dial(ctx context.Context, peer NodeID, address string) (net.Conn, error) {
-	if address != s.address {
-		return dialTCP(address)(ctx)
-	}
-	if s.node(peer) == nil {
-		return nil, notRunning(peer)
-	}
-	return s.nats.InProcessConn()
-}
-
-// serverLog passes nats-server's log on, and keeps a fatal error for Listen,
-// where the stock logger would end the process.
-type serverLog struct {
-	logger *slog.Logger
-
-	mu  sync.Mutex
-	err error
-}
-
-func (l *serverLog) fatal() error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.err
-}
-
-func (l *serverLog) Fatalf(format string, args ...any) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.err = fmt.Errorf(format, args...)
-	for _, arg := range args {
-		if cause, ok := arg.(error); ok {
-			l.err = cause
-		}
-	}
-}
-
-func (l *serverLog) Errorf(format string, args ...any) {
-	l.logger.Warn("bus server: " + fmt.Sprintf(format, args...))
-}
-
-func (l *serverLog) Warnf(format string, args ...any) {
-	l.logger.Debug("bus server: " + fmt.Sprintf(format, args...))
-}
-
-func (*serverLog) Noticef(string, ...any) {}
-func (*serverLog) Debugf(string, ...any)  {}
-func (*serverLog) Tracef(string, ...any)  {}

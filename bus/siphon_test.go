@@ -112,19 +112,21 @@ func TestLanesRecoverWhenTheServerDropsEveryConnection(t *testing.T) {
 
 // BenchmarkLane sends bodies to a node with a server of its own, with a stream's window of them on their way.
 func BenchmarkLane(b *testing.B) {
-	for _, size := range []int{1 << 10, 16 << 10, 256 << 10} {
-		b.Run(fmt.Sprint("body=", size), func(b *testing.B) {
-			one, two := startPair(b)
-			body, window := bodyOf(size), min(StreamWindow/size, 32)
-			for range window {
-				one.SendData(2, "s", &note{}, body)
-			}
-			b.SetBytes(int64(size))
-			b.ReportAllocs()
-			for b.Loop() {
-				(<-two.arrivals).Done()
-				one.SendData(2, "s", &note{}, body)
-			}
-		})
+	for _, guard := range []Guard{{}, newTrust(b).guard("broker", brokerSecret)} {
+		for _, size := range []int{1 << 10, 16 << 10, 256 << 10} {
+			b.Run(fmt.Sprintf("tls=%t/body=%d", guard.TLS != nil, size), func(b *testing.B) {
+				one, two := startGuardedPair(b, guard, guard)
+				body, window := bodyOf(size), min(StreamWindow/size, 32)
+				for range window {
+					one.SendData(2, "s", &note{}, body)
+				}
+				b.SetBytes(int64(size))
+				b.ReportAllocs()
+				for b.Loop() {
+					(<-two.arrivals).Done()
+					one.SendData(2, "s", &note{}, body)
+				}
+			})
+		}
 	}
 }

@@ -192,7 +192,7 @@ func (t *tap) answer(waiting []*nats.Msg, more <-chan *nats.Msg) {
 	}
 	t.seal()
 	for _, pull := range waiting {
-		if from := (cursor{}); cbor.Unmarshal(pull.Data, &from) == nil {
+		if from := (cursor{}); answerable(pull) && cbor.Unmarshal(pull.Data, &from) == nil {
 			_ = pull.Respond(encode(t.page(from))) // The observer asks again.
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"net"
 	"slices"
 	"time"
 
@@ -12,12 +11,16 @@ import (
 	"github.com/nats-io/nats.go"
 )
 
-// whoSubject is the one request on the bus. It needs no cluster id, so that a
-// newcomer or the command line can ask it.
-const whoSubject = "troupe.who"
+const (
+	// whoSubject needs no cluster id, so that a newcomer or the command line can ask it.
+	whoSubject = "troupe.who"
+	// meetSubject is the same question from a node. An answerer cannot tell who has published,
+	// so only a subject that is closed to observers keeps them from posing as peers.
+	meetSubject = "troupe.meet"
+)
 
 type question struct {
-	// A node that asks also introduces itself to the node named by To.
+	// A node that asks also introduces itself to the node named by To. From counts only on meetSubject.
 	From    NodeID `cbor:"1,keyasint,omitempty"`
 	To      NodeID `cbor:"2,keyasint,omitempty"`
 	Address string `cbor:"3,keyasint,omitempty"`
@@ -41,6 +44,8 @@ type Presence struct {
 	// With Departed or Paused it is the server that speaks, for a node that cannot.
 	Departed bool `cbor:"6,keyasint,omitempty"`
 	Paused   bool `cbor:"7,keyasint,omitempty"`
+	// Namesake is where the node hears another with the asker's id, and so has not taken the asker's address.
+	Namesake string `cbor:"8,keyasint,omitempty"`
 }
 
 // Describe sets, before Start, the source of the node's Presence.Description.
@@ -65,22 +70,27 @@ func (n *Node) ask(ctx context.Context, id NodeID) (Presence, error) {
 	if peer == nil {
 		return Presence{}, fmt.Errorf("%v has no known address", id)
 	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
+	ctx, broken := context.WithCancelCause(ctx)
+	defer broken(nil)
 	address := peer.addresses.current()
-	conn, err := connect(ctx, func(ctx context.Context) (net.Conn, error) { return n.server.dial(ctx, id, address) }, cancel)
+	socket, err := peer.dial(ctx, address)
+	if err != nil {
+		return Presence{}, err
+	}
+	conn, err := socket.connect(ctx, broken)
 	if err != nil {
 		return Presence{}, err
 	}
 	defer conn.Close()
-	return peer.introduce(ctx, conn, address)
+	presence, err := peer.introduce(ctx, conn, address)
+	return presence, orDenial(ctx, err)
 }
 
 // introduce makes the peer dial us and send its heartbeats at once. It fails
 // unless the peer is at the server behind conn, which was dialed at address.
 func (p *peer) introduce(ctx context.Context, conn *nats.Conn, address string) (Presence, error) {
 	n := p.node
-	present, err := ask(ctx, conn, question{From: n.id, To: p.id, Address: n.address, Cluster: n.Cluster()})
+	present, err := ask(ctx, conn, question{From: n.id, To: p.id, Address: n.address, Cluster: n.allegiance()})
 	if err != nil {
 		return Presence{}, err
 	}
@@ -107,7 +117,11 @@ func (p *peer) introduce(ctx context.Context, conn *nats.Conn, address string) (
 func ask(ctx context.Context, conn *nats.Conn, q question) ([]Presence, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	reply, err := conn.RequestWithContext(ctx, whoSubject, encode(q))
+	subject := whoSubject
+	if q.From != 0 {
+		subject = meetSubject
+	}
+	reply, err := conn.RequestWithContext(ctx, subject, encode(q))
 	if err != nil {
 		return nil, err
 	}
@@ -120,16 +134,21 @@ func (s *Server) openDesk() (err error) {
 	if s.desk, err = s.local(); err != nil {
 		return err
 	}
-	if _, err = s.desk.Subscribe(whoSubject, s.answer); err != nil {
-		return err
+	for _, subject := range []string{whoSubject, meetSubject} {
+		if _, err = s.desk.Subscribe(subject, s.answer); err != nil {
+			return err
+		}
 	}
 	return s.desk.Flush()
 }
 
 func (s *Server) answer(request *nats.Msg) {
 	var q question
-	if cbor.Unmarshal(request.Data, &q) != nil {
+	if !answerable(request) || cbor.Unmarshal(request.Data, &q) != nil {
 		return
+	}
+	if request.Subject != meetSubject {
+		q.From = 0
 	}
 	s.mu.Lock()
 	nodes, present := maps.Clone(s.nodes), slices.Collect(maps.Values(s.departed))
@@ -153,8 +172,8 @@ func (n *Node) peerAddresses() map[NodeID]string {
 
 func (n *Node) answer(q question) Presence {
 	presence := Presence{Node: n.id, Cluster: n.Cluster(), Peers: n.peerAddresses(), Description: n.describe(q.From), Paused: n.gate.IsShut()}
-	if !presence.Paused && q.To == n.id && q.From > 0 && (q.Cluster == "" || q.Cluster == presence.Cluster || presence.Cluster == "") {
-		n.meet(q.From, q.Address)
+	if !presence.Paused && q.To == n.id && q.From > 0 {
+		presence.Namesake = n.meet(q)
 	}
 	// An observer asks after subscribing, and so misses nothing from then on.
 	presence.Trace = n.checkForObservers()
@@ -164,18 +183,35 @@ func (n *Node) answer(q question) Presence {
 	return presence
 }
 
-// meet takes a peer's word for its address, unless that peer is being heard at another.
+// meet takes a peer's word for its address, unless that peer is being heard at another, which it returns.
 // A second process that is given the same id by mistake would otherwise displace the first.
-func (n *Node) meet(id NodeID, address string) {
-	if known := n.peer(id); known != nil && known.linked.Load() && time.Since(known.heard()) < dialTimeout && known.addresses.contradicts(address) {
-		known.complain(fmt.Sprintf("a second process claims to be %v, at %s, while the first answers at %s; give each broker its own --id",
-			id, address, known.addresses.current()))
-		return
+func (n *Node) meet(q question) (namesake string) {
+	known := n.peer(q.From)
+	var was string
+	if known != nil {
+		was = known.addresses.current()
 	}
-	n.learn(id, address, introduced)
-	if peer := n.peer(id); peer != nil {
+	switch ours := n.allegiance(); {
+	case q.Cluster != ours && q.Cluster != "" && ours != "":
+		if known != nil && q.Address == was {
+			known.complain(otherCluster(q.Cluster, ours)) // Our own dialing finds the same, and one line does for both.
+		} else {
+			n.server.log.refused(q.Address, q.From.String(), otherCluster(q.Cluster, ours))
+		}
+		return ""
+	case known != nil && known.linked.Load() && time.Since(known.heard()) < dialTimeout && known.addresses.contradicts(q.Address):
+		n.server.log.refused(q.Address, q.From.String(),
+			fmt.Sprintf("a second process claims to be %v, while the first answers at %s; give each broker its own --id", q.From, was))
+		return was
+	}
+	n.learn(q.From, q.Address, introduced)
+	if peer := n.peer(q.From); peer != nil {
+		if peer == known && peer.addresses.current() != was {
+			peer.moved()
+		}
 		peer.greeted()
 	}
+	return ""
 }
 
 // encodeLatest keeps within answerPiece, since the server would drop a larger answer

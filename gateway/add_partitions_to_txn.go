@@ -16,6 +16,7 @@ import (
 	"github.com/troupe/troupe/coordinator/group"
 	"github.com/troupe/troupe/coordinator/shard"
 	"github.com/troupe/troupe/coordinator/transaction"
+	"github.com/troupe/troupe/partitions/access"
 	"github.com/troupe/troupe/partitions/catalog"
 )
 
@@ -25,18 +26,28 @@ const firstBatchedAddPartitions = 4
 func startAddPartitionsToTxn(c *connection, r *request, message *kmsg.AddPartitionsToTxnRequest) task {
 	wanted := transactionsOf(message)
 	response := message.ResponseKind().(*kmsg.AddPartitionsToTxnResponse)
+	if r.version >= firstBatchedAddPartitions {
+		if response.ErrorCode = codeOf(c.authorize(access.ClusterAction, access.Cluster)); response.ErrorCode != 0 {
+			return answered{response}
+		}
+	}
 	response.Transactions = make([]kmsg.AddPartitionsToTxnResponseTransaction, len(wanted))
 	asking := newConsultation(c, r, response)
 	view := c.gateway.options.Catalog.Current()
 	for i, each := range wanted {
-		enlistment, known := enlistmentOf(view, r.version, &each)
+		var refused error
+		if r.version < firstBatchedAddPartitions {
+			refused = c.authorize(access.Write, access.TransactionalID(each.TransactionalID))
+		}
+		topics := c.announceable(view, r.version, &each, refused)
+		enlistment, known := enlistmentOf(topics, &each)
 		fill := func(outcome func(catalog.PartitionID) error) {
-			later, earlier := addedPartitions(view, r.version, &each, outcome)
+			later, earlier := addedPartitions(topics, r.version, &each, outcome)
 			if response.Transactions[i] = later; r.version < firstBatchedAddPartitions {
 				response.Topics = earlier
 			}
 		}
-		if !known {
+		if refused != nil || !known {
 			fill(func(catalog.PartitionID) error { return kerr.OperationNotAttempted })
 			continue
 		}
@@ -66,14 +77,14 @@ func transactionsOf(message *kmsg.AddPartitionsToTxnRequest) []kmsg.AddPartition
 }
 
 // enlistmentOf reports false if any partition is refused. None is added then.
-func enlistmentOf(view *catalog.Catalog, version int16, wanted *kmsg.AddPartitionsToTxnRequestTransaction) (_ transaction.Enlistment, known bool) {
+func enlistmentOf(topics []topicRef, wanted *kmsg.AddPartitionsToTxnRequestTransaction) (_ transaction.Enlistment, known bool) {
 	enlistment := transaction.Enlistment{Producer: producerOf(wanted.ProducerID, wanted.ProducerEpoch), Manner: transaction.Announced}
 	if wanted.VerifyOnly {
 		enlistment.Manner = transaction.Verified
 	}
-	for _, topic := range wanted.Topics {
+	for i, topic := range wanted.Topics {
 		for _, index := range topic.Partitions {
-			id, err := announceable(view, version, topic.Topic, index)
+			id, err := topics[i].partition(index)
 			if err != nil {
 				return enlistment, false
 			}
@@ -83,31 +94,40 @@ func enlistmentOf(view *catalog.Catalog, version int16, wanted *kmsg.AddPartitio
 	return enlistment, true
 }
 
-// announceable keeps the versions that clients send away from internal topics.
-func announceable(view *catalog.Catalog, version int16, topic string, index int32) (catalog.PartitionID, error) {
-	if version < firstBatchedAddPartitions && isInternal(topic) {
-		return catalog.PartitionID{}, kerr.TopicAuthorizationFailed
+// announceable finds each topic of a transaction. The versions that clients send are kept
+// away from internal topics, and from what they may not write.
+func (c *connection) announceable(view *catalog.Catalog, version int16, wanted *kmsg.AddPartitionsToTxnRequestTransaction, refused error) []topicRef {
+	topics := make([]topicRef, len(wanted.Topics))
+	for i, topic := range wanted.Topics {
+		switch {
+		case version >= firstBatchedAddPartitions:
+			topics[i] = enlistable(view, topic.Topic)
+		case refused != nil || isInternal(topic.Topic):
+			topics[i].err = cmp.Or[error](refused, kerr.TopicAuthorizationFailed)
+		default:
+			topics[i] = c.topicFor(access.Write, view, topic.Topic)
+		}
 	}
-	return enlistable(view, topic, index)
+	return topics
 }
 
 // enlistable refuses the coordinator's own topic, which can take no marker.
-func enlistable(view *catalog.Catalog, topic string, index int32) (catalog.PartitionID, error) {
+func enlistable(view *catalog.Catalog, topic string) topicRef {
 	if topic == transaction.Topic {
-		return catalog.PartitionID{}, errInternalTopic
+		return topicRef{name: topic, err: errInternalTopic}
 	}
-	return topicByName(view, topic).partition(index)
+	return topicByName(view, topic)
 }
 
 // addedPartitions gives the outcome in the shapes of both the later and the earlier versions.
-func addedPartitions(view *catalog.Catalog, version int16, wanted *kmsg.AddPartitionsToTxnRequestTransaction, outcome func(catalog.PartitionID) error) (
+func addedPartitions(topics []topicRef, version int16, wanted *kmsg.AddPartitionsToTxnRequestTransaction, outcome func(catalog.PartitionID) error) (
 	later kmsg.AddPartitionsToTxnResponseTransaction, earlier []kmsg.AddPartitionsToTxnResponseTopic,
 ) {
 	later.TransactionalID = wanted.TransactionalID
-	for _, topic := range wanted.Topics {
+	for i, topic := range wanted.Topics {
 		batched, single := kmsg.AddPartitionsToTxnResponseTransactionTopic{Topic: topic.Topic}, kmsg.AddPartitionsToTxnResponseTopic{Topic: topic.Topic}
 		for _, index := range topic.Partitions {
-			id, unknown := announceable(view, version, topic.Topic, index)
+			id, unknown := topics[i].partition(index)
 			result := kmsg.AddPartitionsToTxnResponseTopicPartition{Partition: index, ErrorCode: fencedSince(firstWithFenced).apply(codeOf(cmp.Or(unknown, outcome(id))), version)}
 			single.Partitions = append(single.Partitions, result)
 			batched.Partitions = append(batched.Partitions, kmsg.AddPartitionsToTxnResponseTransactionTopicPartition(result))
@@ -118,10 +138,12 @@ func addedPartitions(view *catalog.Catalog, version int16, wanted *kmsg.AddParti
 }
 
 func startAddOffsetsToTxn(c *connection, r *request, message *kmsg.AddOffsetsToTxnRequest) task {
-	g := c.gateway
+	g, response := c.gateway, message.ResponseKind().(*kmsg.AddOffsetsToTxnResponse)
+	if response.ErrorCode = codeOf(c.authorizeOffsetsInTransaction(message.TransactionalID, message.Group)); response.ErrorCode != 0 {
+		return answered{response}
+	}
 	// A producer may come here before any consumer has looked for its coordinator.
 	return c.onceCreated(group.Topic, func() task {
-		response := message.ResponseKind().(*kmsg.AddOffsetsToTxnResponse)
 		asking := newConsultation(c, r, response)
 		reply := await(asking, func(_ transaction.Serial, err error) {
 			response.ErrorCode = fencedSince(firstWithFenced).apply(codeOf(err), r.version)

@@ -3,18 +3,10 @@ package gateway
 import (
 	"context"
 
-	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/troupe/troupe/coordinator/controller"
 	"github.com/troupe/troupe/partitions/catalog"
-)
-
-// With no ACLs, a client may do all that Kafka defines for a resource.
-const (
-	commonOperations = 1<<kmsg.ACLOperationCreate | 1<<kmsg.ACLOperationAlter | 1<<kmsg.ACLOperationDescribe |
-		1<<kmsg.ACLOperationDescribeConfigs | 1<<kmsg.ACLOperationAlterConfigs
-	topicOperations   = commonOperations | 1<<kmsg.ACLOperationRead | 1<<kmsg.ACLOperationWrite | 1<<kmsg.ACLOperationDelete
-	clusterOperations = commonOperations | 1<<kmsg.ACLOperationClusterAction | 1<<kmsg.ACLOperationIdempotentWrite
 )
 
 // command has the controller carry out commands, and then waits until this
@@ -31,6 +23,18 @@ func (g *Gateway) command(ctx context.Context, commands []controller.Command) []
 	// The outcomes are true even if time runs out here.
 	_, _ = g.options.Catalog.Await(ctx, func(view *catalog.Catalog) bool { return view.Version >= latest })
 	return outcomes
+}
+
+// catchUp waits until this broker's catalog has all that the controller has decided so far.
+func (g *Gateway) catchUp(ctx context.Context) error {
+	nothing := controller.Command{AlterACLs: &controller.AlterACLs{}}
+	if err := g.command(ctx, []controller.Command{nothing})[0].Err; err != nil {
+		return err
+	}
+	if ctx.Err() != nil {
+		return kerr.RequestTimedOut
+	}
+	return nil
 }
 
 // controllerForClients returns where clients should send admin requests. Any

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/troupe/troupe/coordinator/controller"
+	"github.com/troupe/troupe/partitions/access"
 	"github.com/troupe/troupe/partitions/config"
 	"github.com/troupe/troupe/partitions/refusal"
 )
@@ -25,7 +26,7 @@ type alteration struct {
 	changes []config.Alteration
 }
 
-func (g *Gateway) alterConfigs(ctx context.Context, message *kmsg.AlterConfigsRequest) kmsg.Response {
+func (c *connection) alterConfigs(ctx context.Context, message *kmsg.AlterConfigsRequest) kmsg.Response {
 	alterations := make([]alteration, len(message.Resources))
 	for i, wanted := range message.Resources {
 		alterations[i].resource = resource{wanted.ResourceType, wanted.ResourceName}
@@ -34,7 +35,7 @@ func (g *Gateway) alterConfigs(ctx context.Context, message *kmsg.AlterConfigsRe
 		}
 	}
 	response := message.ResponseKind().(*kmsg.AlterConfigsResponse)
-	for i, err := range g.alter(ctx, alterations, controller.Alter{Replace: true, ValidateOnly: message.ValidateOnly}) {
+	for i, err := range c.alter(ctx, alterations, controller.Alter{Replace: true, ValidateOnly: message.ValidateOnly}) {
 		result := kmsg.AlterConfigsResponseResource{ResourceType: alterations[i].kind, ResourceName: alterations[i].name}
 		result.ErrorCode, result.ErrorMessage = explain(err)
 		response.Resources = append(response.Resources, result)
@@ -42,7 +43,7 @@ func (g *Gateway) alterConfigs(ctx context.Context, message *kmsg.AlterConfigsRe
 	return response
 }
 
-func (g *Gateway) incrementalAlterConfigs(ctx context.Context, message *kmsg.IncrementalAlterConfigsRequest) kmsg.Response {
+func (c *connection) incrementalAlterConfigs(ctx context.Context, message *kmsg.IncrementalAlterConfigsRequest) kmsg.Response {
 	alterations := make([]alteration, len(message.Resources))
 	for i, wanted := range message.Resources {
 		alterations[i].resource = resource{wanted.ResourceType, wanted.ResourceName}
@@ -51,7 +52,7 @@ func (g *Gateway) incrementalAlterConfigs(ctx context.Context, message *kmsg.Inc
 		}
 	}
 	response := message.ResponseKind().(*kmsg.IncrementalAlterConfigsResponse)
-	for i, err := range g.alter(ctx, alterations, controller.Alter{ValidateOnly: message.ValidateOnly}) {
+	for i, err := range c.alter(ctx, alterations, controller.Alter{ValidateOnly: message.ValidateOnly}) {
 		result := kmsg.IncrementalAlterConfigsResponseResource{ResourceType: alterations[i].kind, ResourceName: alterations[i].name}
 		result.ErrorCode, result.ErrorMessage = explain(err)
 		response.Resources = append(response.Resources, result)
@@ -60,21 +61,23 @@ func (g *Gateway) incrementalAlterConfigs(ctx context.Context, message *kmsg.Inc
 }
 
 // alter returns the outcome of each alteration.
-func (g *Gateway) alter(ctx context.Context, alterations []alteration, how controller.Alter) []error {
+func (c *connection) alter(ctx context.Context, alterations []alteration, how controller.Alter) []error {
 	twice := repeated(alterations, func(a alteration) resource { return a.resource })
 	outcomes := make([]error, len(alterations))
 	var commands []controller.Command
 	var results []*error
 	for i, wanted := range alterations {
 		var command controller.Command
-		switch how.Changes = wanted.changes; {
+		how.Changes = wanted.changes
+		switch outcomes[i] = c.authorize(access.AlterConfigs, wanted.guarded()); {
 		case twice[wanted.resource]:
 			outcomes[i] = errResourceRepeated
+		case outcomes[i] != nil:
 		case wanted.kind == kmsg.ConfigResourceTypeTopic:
 			command.AlterTopic = &controller.AlterTopic{Name: wanted.name, Alter: how}
 		case wanted.kind == kmsg.ConfigResourceTypeBroker:
 			command.AlterBroker = &controller.AlterBroker{Alter: how}
-			command.AlterBroker.Broker, outcomes[i] = g.brokerNamed(wanted.name)
+			command.AlterBroker.Broker, outcomes[i] = c.gateway.brokerNamed(wanted.name)
 		default:
 			outcomes[i] = errNoSuchResource
 		}
@@ -82,7 +85,7 @@ func (g *Gateway) alter(ctx context.Context, alterations []alteration, how contr
 			commands, results = append(commands, command), append(results, &outcomes[i])
 		}
 	}
-	for i, outcome := range g.command(ctx, commands) {
+	for i, outcome := range c.gateway.command(ctx, commands) {
 		*results[i] = outcome.Err
 	}
 	return outcomes

@@ -44,10 +44,11 @@ var apis = []api{
 	{kmsg.LeaveGroup, 0, 5, listFrame, "leave-group", decoded(startLeaveGroup)},
 	{kmsg.SyncGroup, 0, 5, listFrame, "sync-group", decoded(startSyncGroup)},
 	{kmsg.DescribeGroups, 0, 6, listFrame, "describe-groups", decoded(inquiry(startDescribeGroups))},
-	{kmsg.ListGroups, 0, 5, smallFrame, "list-groups", decoded(inquiry(errandOf((*Gateway).listGroups)))},
+	{kmsg.ListGroups, 0, 5, smallFrame, "list-groups", decoded(inquiry(errandOf((*connection).listGroups)))},
+	{kmsg.SASLHandshake, 0, 1, smallFrame, "sasl-handshake", decoded(startSASLHandshake)},
 	{kmsg.ApiVersions, 0, 5, smallFrame, "api-versions", startAPIVersions},
-	{kmsg.CreateTopics, 2, 7, listFrame, "create-topics", blocking((*Gateway).createTopics)},
-	{kmsg.DeleteTopics, 1, 6, listFrame, "delete-topics", blocking((*Gateway).deleteTopics)},
+	{kmsg.CreateTopics, 2, 7, listFrame, "create-topics", blocking((*connection).createTopics)},
+	{kmsg.DeleteTopics, 1, 6, listFrame, "delete-topics", blocking((*connection).deleteTopics)},
 	{kmsg.DeleteRecords, 0, 2, listFrame, "delete-records", decoded(startDeleteRecords)},
 	{kmsg.InitProducerID, 0, 5, smallFrame, "init-producer-id", decoded(startInitProducerID)},
 	{kmsg.OffsetForLeaderEpoch, 2, 4, listFrame, "offset-for-leader-epoch", decoded(startOffsetForLeaderEpoch)},
@@ -56,25 +57,30 @@ var apis = []api{
 	{kmsg.EndTxn, 0, 5, smallFrame, "end-txn", decoded(startEndTxn)},
 	{kmsg.WriteTxnMarkers, 1, 2, smallFrame, "write-txn-markers", decoded(startWriteTxnMarkers)},
 	{kmsg.TxnOffsetCommit, 0, 6, listFrame, "txn-offset-commit", decoded(startTxnOffsetCommit)},
-	{kmsg.DescribeACLs, 1, 3, smallFrame, "describe-acls", immediate((*connection).describeACLs)},
-	{kmsg.CreateACLs, 1, 3, listFrame, "create-acls", immediate((*connection).createACLs)},
-	{kmsg.DeleteACLs, 1, 3, listFrame, "delete-acls", immediate((*connection).deleteACLs)},
+	{kmsg.DescribeACLs, 1, 3, smallFrame, "describe-acls", decoded(startDescribeACLs)},
+	{kmsg.CreateACLs, 1, 3, listFrame, "create-acls", blocking((*connection).createACLs)},
+	{kmsg.DeleteACLs, 1, 3, listFrame, "delete-acls", blocking((*connection).deleteACLs)},
 	{kmsg.DescribeConfigs, 1, 4, listFrame, "describe-configs", decoded(startDescribeConfigs)},
-	{kmsg.AlterConfigs, 0, 2, listFrame, "replace-configs", blocking((*Gateway).alterConfigs)},
+	{kmsg.AlterConfigs, 0, 2, listFrame, "replace-configs", blocking((*connection).alterConfigs)},
 	{kmsg.DescribeLogDirs, 1, 5, listFrame, "describe-log-dirs", decoded(inquiry(startDescribeLogDirs))},
-	{kmsg.CreatePartitions, 0, 3, listFrame, "create-partitions", blocking((*Gateway).createPartitions)},
+	{kmsg.SASLAuthenticate, 0, 2, smallFrame, "sasl-authenticate", startSASLAuthenticate},
+	{kmsg.CreatePartitions, 0, 3, listFrame, "create-partitions", blocking((*connection).createPartitions)},
 	{kmsg.DeleteGroups, 0, 3, listFrame, "delete-groups", decoded(startDeleteGroups)},
-	{kmsg.ElectLeaders, 0, 2, listFrame, "elect-leaders", blocking((*Gateway).electLeaders)},
-	{kmsg.IncrementalAlterConfigs, 0, 1, listFrame, "alter-configs", blocking((*Gateway).incrementalAlterConfigs)},
-	{kmsg.AlterPartitionAssignments, 0, 1, listFrame, "alter-reassignments", blocking((*Gateway).alterReassignments)},
+	{kmsg.ElectLeaders, 0, 2, listFrame, "elect-leaders", blocking((*connection).electLeaders)},
+	{kmsg.IncrementalAlterConfigs, 0, 1, listFrame, "alter-configs", blocking((*connection).incrementalAlterConfigs)},
+	{kmsg.AlterPartitionAssignments, 0, 1, listFrame, "alter-reassignments", blocking((*connection).alterReassignments)},
 	{kmsg.ListPartitionReassignments, 0, 0, listFrame, "list-reassignments", immediate((*connection).listReassignments)},
 	{kmsg.OffsetDelete, 0, 0, listFrame, "offset-delete", decoded(startOffsetDelete)},
-	{kmsg.DescribeQuorum, 0, 2, smallFrame, "describe-quorum", blocking((*Gateway).describeQuorum)},
+	{kmsg.DescribeClientQuotas, 0, 1, smallFrame, "describe-quotas", decoded(startDescribeClientQuotas)},
+	{kmsg.AlterClientQuotas, 0, 1, listFrame, "alter-quotas", blocking((*connection).alterClientQuotas)},
+	{kmsg.DescribeUserSCRAMCredentials, 0, 0, listFrame, "describe-users", decoded(startDescribeUsers)},
+	{kmsg.AlterUserSCRAMCredentials, 0, 0, listFrame, "alter-users", decoded(startAlterUsers)},
+	{kmsg.DescribeQuorum, 0, 2, smallFrame, "describe-quorum", blocking((*connection).describeQuorum)},
 	{kmsg.DescribeCluster, 0, 2, smallFrame, "describe-cluster", immediate((*connection).describeCluster)},
 	{kmsg.DescribeProducers, 0, 0, listFrame, "describe-producers", decoded(inquiry(startDescribeProducers))},
-	{kmsg.UnregisterBroker, 0, 0, smallFrame, "unregister-broker", blocking((*Gateway).unregisterBroker)},
+	{kmsg.UnregisterBroker, 0, 0, smallFrame, "unregister-broker", blocking((*connection).unregisterBroker)},
 	{kmsg.DescribeTransactions, 0, 0, listFrame, "describe-transactions", decoded(inquiry(startDescribeTransactions))},
-	{kmsg.ListTransactions, 0, 2, smallFrame, "list-transactions", decoded(inquiry(errandOf((*Gateway).listTransactions)))},
+	{kmsg.ListTransactions, 0, 2, smallFrame, "list-transactions", decoded(inquiry(errandOf((*connection).listTransactions)))},
 	{kmsg.ConsumerGroupHeartbeat, 0, 1, listFrame, "consumer-heartbeat", decoded(startConsumerGroupHeartbeat)},
 	{kmsg.ConsumerGroupDescribe, 0, 1, listFrame, "consumer-group-describe", decoded(inquiry(startConsumerGroupDescribe))},
 	{kmsg.ListConfigResources, 0, 1, smallFrame, "list-config-resources", decoded(startListConfigResources)},
@@ -137,17 +143,17 @@ const controllerPatience = 20 * time.Second
 //
 // A timeout of 0 or less counts as none. Clients that send one mean "start, and
 // do not wait", and hide a REQUEST_TIMED_OUT; the true outcome serves them better.
-func blocking[R kmsg.Request](answer func(*Gateway, context.Context, R) kmsg.Response) handler {
+func blocking[R kmsg.Request](answer func(*connection, context.Context, R) kmsg.Response) handler {
 	return decoded(errandOf(answer))
 }
 
-func errandOf[R kmsg.Request](answer func(*Gateway, context.Context, R) kmsg.Response) func(*connection, *request, R) task {
+func errandOf[R kmsg.Request](answer func(*connection, context.Context, R) kmsg.Response) func(*connection, *request, R) task {
 	return func(c *connection, _ *request, message R) task {
 		timeout := controllerPatience
 		if timed, ok := kmsg.Request(message).(kmsg.TimeoutRequest); ok && timed.Timeout() > 0 {
 			timeout = millis(timed.Timeout())
 		}
-		return c.startErrand(timeout, func(ctx context.Context) kmsg.Response { return answer(c.gateway, ctx, message) })
+		return c.startErrand(timeout, func(ctx context.Context) kmsg.Response { return answer(c, ctx, message) })
 	}
 }
 

@@ -22,7 +22,7 @@ func TestDocsListTheAPIsThatAreServed(t *testing.T) {
 		if served.newest > served.oldest {
 			versions += fmt.Sprint("–", served.newest)
 		}
-		name := strings.NewReplacer("ACL", "Acl", "ID", "Id", "Assignments", "Reassignments").Replace(served.key.Name())
+		name := strings.NewReplacer("ACL", "Acl", "ID", "Id", "SASL", "Sasl", "SCRAM", "Scram", "Assignments", "Reassignments").Replace(served.key.Name())
 		rows[i%len(rows)] += fmt.Sprintf(" %d | %s | %s |", served.key, name, versions)
 	}
 	table += "|" + strings.Join(rows, "\n|") + "\n"

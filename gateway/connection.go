@@ -17,6 +17,9 @@ import (
 	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/gateway/internal/admission"
 	"github.com/troupe/troupe/gateway/internal/fetchsession"
+	"github.com/troupe/troupe/gateway/internal/sasl"
+	"github.com/troupe/troupe/gateway/internal/sealing"
+	"github.com/troupe/troupe/partitions/access"
 )
 
 // connection is the actor for one client's socket. It starts each request as the
@@ -36,6 +39,14 @@ type connection struct {
 	// unstarted holds a token for each request that is being read, or is in the mailbox.
 	unstarted chan struct{}
 	fetcher   fetchsession.Client
+
+	// tls and session are nil on a listener that does not use them.
+	tls     *sealing.Stream
+	session *sasl.Session
+	// client is who the ACLs and quotas take the client for. It is settled before any request that they bear on.
+	client access.Client
+	// fetchThrottled means that the last fetch was told to wait.
+	fetchThrottled bool
 
 	actor *actors.Context
 	self  *actors.Ref
@@ -90,6 +101,13 @@ const yieldingFrame = 256 << 10
 func newConnection(g *Gateway, id uint64, client accepted) *connection {
 	c := &connection{gateway: g, id: id, socket: client.socket, listener: client.listener, host: client.host, window: admission.NewWindow(), active: time.Now()}
 	c.unstarted = make(chan struct{}, maxUnstarted)
+	c.client = access.NewClient(access.Anonymous, c.host)
+	if c.listener.tls != nil {
+		c.tls = sealing.NewStream(c.socket, c.listener.tls)
+	}
+	if c.listener.security.Protocol.UsesSASL() {
+		c.session = sasl.NewSession(&c.listener.security)
+	}
 	c.unread.Evict = func() { c.self.Send(evicted{errUnread}) }
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	c.waiting, c.stopWaiting = context.WithCancel(c.ctx)
@@ -112,7 +130,7 @@ func (c *connection) Start(ctx *actors.Context) (err error) {
 func (c *connection) Stop(error) {
 	c.cancel()
 	c.alarm.Stop()
-	_ = c.socket.Close() // It may be closed already.
+	c.closeSocket()
 	for _, r := range c.pending {
 		r.release()
 		if poll, ok := r.task.(*fetch); ok {
@@ -131,6 +149,8 @@ func (c *connection) Receive(message any) error {
 		c.active = now
 		c.begin(message)
 		<-c.unstarted
+	case certified:
+		c.client.Principal = message.principal
 	case alarm:
 		c.alarm = nil
 	case readEnded:
@@ -167,9 +187,15 @@ func (c *connection) background(work func()) {
 
 // read runs in the background.
 func (c *connection) read() {
+	source, err := c.open()
+	if err != nil {
+		c.self.Send(readEnded{err})
+		return
+	}
 	frames := reader{
-		in: bufio.NewReaderSize(c.socket, readAhead), setDeadline: c.socket.SetReadDeadline, apis: c.gateway.apis,
+		in: bufio.NewReaderSize(source, readAhead), setDeadline: c.socket.SetReadDeadline, apis: c.gateway.apis,
 		maxFrame: c.gateway.options.Settings.SocketRequestMaxBytes, window: c.window, memory: c.gateway.memory,
+		protocol: c.listener.security.Protocol, session: c.session,
 	}
 	for {
 		select {
@@ -187,6 +213,24 @@ func (c *connection) read() {
 			runtime.Gosched()
 		}
 	}
+}
+
+// open returns what requests are read from. It leaves a deadline for a client that has yet to log in.
+func (c *connection) open() (io.Reader, error) {
+	// A deadline fails only on a closed socket, and then so does the next read.
+	deadline := time.Now().Add(loginPatience)
+	if c.session != nil {
+		defer func() { _ = c.socket.SetReadDeadline(deadline) }()
+	}
+	if c.tls == nil {
+		return c.socket, nil
+	}
+	_ = c.socket.SetDeadline(deadline)
+	err := c.secure()
+	if _ = c.socket.SetDeadline(time.Time{}); isLoginFailure(err) {
+		c.delayRefusal(time.Now()) // This also lets the client read TLS's alert before the socket is reset.
+	}
+	return c.tls, err
 }
 
 func (c *connection) listenerName() string { return c.listener.Advertised.Listener }
@@ -231,7 +275,7 @@ func (c *connection) advance(now time.Time) {
 		}
 	}
 	if c.closing && !c.writing && (c.muted || len(c.pending) == 0) {
-		_ = c.socket.Close() // It may be closed already.
+		c.closeSocket()
 		if len(c.pending) == 0 {
 			c.self.Stop()
 			return
@@ -289,15 +333,29 @@ func (c *connection) flush() (started bool) {
 	if c.writing || c.ready.load.Requests == 0 {
 		return false
 	}
-	if c.ready.writeNow(c.raw) {
+	if c.tls != nil {
+		if err := c.ready.sealNow(c.tls); err != nil {
+			c.abort(err)
+			return false
+		}
+	}
+	if (c.tls == nil || c.ready.sealed) && c.ready.writeNow(c.raw) {
 		c.window.Leave(c.ready.load)
 		c.ready.reset()
 		return true
 	}
 	c.ready, c.sending, c.writing = c.sending, c.ready, true
 	c.sendingBytes = c.sending.memory()
-	c.background(func() { c.self.Send(writeEnded{c.sending.writeTo(c.socket)}) })
+	c.background(func() { c.self.Send(writeEnded{c.write()}) })
 	return true
+}
+
+// write runs in the background.
+func (c *connection) write() error {
+	if c.tls == nil || c.sending.sealed {
+		return c.sending.writeTo(c.socket)
+	}
+	return c.sending.sealTo(c.socket, c.tls)
 }
 
 var (
@@ -312,6 +370,9 @@ func (c *connection) close(cause error) {
 		return
 	}
 	c.closing = true
+	if isLoginFailure(cause) {
+		c.gateway.refusals.failedLogins.Add(1)
+	}
 	level := slog.LevelWarn
 	if isRoutine(cause) {
 		level = slog.LevelDebug
@@ -325,6 +386,11 @@ func (c *connection) abort(cause error) {
 	c.muted = true
 	c.ready.reset()
 	c.stopWaiting()
+	c.closeSocket()
+}
+
+func (c *connection) closeSocket() {
+	c.sayFarewell()
 	_ = c.socket.Close() // It may be closed already.
 }
 

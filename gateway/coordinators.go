@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"slices"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/troupe/troupe/coordinator/group"
 	"github.com/troupe/troupe/coordinator/shard"
+	"github.com/troupe/troupe/partitions/access"
 	"github.com/troupe/troupe/partitions/refusal"
 )
 
@@ -20,10 +22,6 @@ var (
 	errLongGroupID     = refusal.New(kerr.InvalidGroupID, "a group id has at most %d bytes", math.MaxInt16)
 	errLongString      = refusal.New(kerr.InvalidRequest, "a string has at most %d bytes", math.MaxInt16)
 )
-
-// With no ACLs, a client may do all that Kafka defines for a group.
-const groupOperations = 1<<kmsg.ACLOperationRead | 1<<kmsg.ACLOperationDelete | 1<<kmsg.ACLOperationDescribe |
-	1<<kmsg.ACLOperationDescribeConfigs | 1<<kmsg.ACLOperationAlterConfigs
 
 // consultation is a request that coordinators answer.
 type consultation struct {
@@ -72,13 +70,18 @@ func consult[In, Out any](c consultation, id string, in In, refused error, fill 
 	call := &group.Call[In, Out]{Group: id, Client: c.client, In: in}
 	call.Reply = await(c, fill)
 	switch {
-	case len(id) > math.MaxInt16:
-		call.Fail(errLongGroupID)
 	case refused != nil:
 		call.Fail(refused)
+	case len(id) > math.MaxInt16:
+		call.Fail(errLongGroupID)
 	default:
 		c.groups.Send(call)
 	}
+}
+
+// checkGroup is checkNames, for a client that must be allowed an operation on the group.
+func (c *connection) checkGroup(operation access.Operation, id string, others ...*string) error {
+	return cmp.Or(c.authorize(operation, access.Group(id)), checkNames(id, others...))
 }
 
 // checkNames refuses what a member may not call its group or itself. The compact

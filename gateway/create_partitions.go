@@ -11,10 +11,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/troupe/troupe/coordinator/controller"
+	"github.com/troupe/troupe/partitions/access"
 	"github.com/troupe/troupe/partitions/catalog"
 )
 
-func (g *Gateway) createPartitions(ctx context.Context, message *kmsg.CreatePartitionsRequest) kmsg.Response {
+func (c *connection) createPartitions(ctx context.Context, message *kmsg.CreatePartitionsRequest) kmsg.Response {
 	name := func(topic kmsg.CreatePartitionsRequestTopic) string { return topic.Topic }
 	twice := repeated(message.Topics, name)
 	topics := distinct(message.Topics, name)
@@ -23,11 +24,14 @@ func (g *Gateway) createPartitions(ctx context.Context, message *kmsg.CreatePart
 	response.Topics = make([]kmsg.CreatePartitionsResponseTopic, len(topics))
 	var commands []controller.Command
 	var results []*kmsg.CreatePartitionsResponseTopic
-	view, room := g.options.Catalog.Current(), controller.MaxNewPartitions
+	view, room := c.gateway.options.Catalog.Current(), controller.MaxNewPartitions
 	for i, topic := range topics {
 		result := &response.Topics[i]
 		if result.Topic = topic.Topic; twice[topic.Topic] {
 			result.ErrorCode, result.ErrorMessage = explain(errTopicRepeated)
+			continue
+		}
+		if result.ErrorCode, result.ErrorMessage = explain(c.authorize(access.Alter, access.Topic(topic.Topic))); result.ErrorCode != 0 {
 			continue
 		}
 		added := partitionsToPlace(view, topic)
@@ -45,7 +49,7 @@ func (g *Gateway) createPartitions(ctx context.Context, message *kmsg.CreatePart
 		}
 		commands, results = append(commands, controller.Command{GrowTopic: grow}), append(results, result)
 	}
-	for i, outcome := range g.command(ctx, commands) {
+	for i, outcome := range c.gateway.command(ctx, commands) {
 		results[i].ErrorCode, results[i].ErrorMessage = explain(outcome.Err)
 	}
 	return response

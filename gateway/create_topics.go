@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/troupe/troupe/coordinator/controller"
+	"github.com/troupe/troupe/partitions/access"
 	"github.com/troupe/troupe/partitions/catalog"
 	"github.com/troupe/troupe/partitions/refusal"
 )
@@ -21,11 +22,11 @@ var (
 	errTooManyPartitions = refusal.New(kerr.PolicyViolation, "one request may create at most %d partitions", controller.MaxNewPartitions)
 )
 
-func (g *Gateway) createTopics(ctx context.Context, message *kmsg.CreateTopicsRequest) kmsg.Response {
+func (c *connection) createTopics(ctx context.Context, message *kmsg.CreateTopicsRequest) kmsg.Response {
 	name := func(topic kmsg.CreateTopicsRequestTopic) string { return topic.Topic }
 	twice := repeated(message.Topics, name)
 	topics := distinct(message.Topics, name)
-	tooMany := g.countPartitions(topics) > controller.MaxNewPartitions
+	tooMany := c.gateway.countPartitions(topics) > controller.MaxNewPartitions
 
 	response := message.ResponseKind().(*kmsg.CreateTopicsResponse)
 	response.Topics = make([]kmsg.CreateTopicsResponseTopic, len(topics))
@@ -44,16 +45,19 @@ func (g *Gateway) createTopics(ctx context.Context, message *kmsg.CreateTopicsRe
 		case topic.Topic == catalog.MetadataTopic:
 			result.ErrorCode, result.ErrorMessage = explain(errNameReserved)
 		default:
+			if result.ErrorCode, result.ErrorMessage = explain(c.authorizeCreation(topic.Topic)); result.ErrorCode != 0 {
+				continue
+			}
 			create, flaw := newCreateTopic(topic)
 			create.ValidateOnly = message.ValidateOnly || flaw != nil
 			commands, results, flaws = append(commands, controller.Command{CreateTopic: create}), append(results, result), append(flaws, flaw)
 		}
 	}
-	for i, outcome := range g.command(ctx, commands) {
+	for i, outcome := range c.gateway.command(ctx, commands) {
 		if flaws[i] != nil && !comesBefore(outcome.Err, flaws[i]) {
 			outcome.Err = flaws[i]
 		}
-		g.fillCreated(results[i], commands[i].CreateTopic, outcome)
+		c.fillCreated(results[i], commands[i].CreateTopic, outcome)
 	}
 	return response
 }
@@ -117,12 +121,16 @@ func newCreateTopic(topic kmsg.CreateTopicsRequestTopic) (create *controller.Cre
 	return create, nil
 }
 
-func (g *Gateway) fillCreated(result *kmsg.CreateTopicsResponseTopic, create *controller.CreateTopic, outcome controller.Outcome) {
+func (c *connection) fillCreated(result *kmsg.CreateTopicsResponseTopic, create *controller.CreateTopic, outcome controller.Outcome) {
 	if result.ErrorCode, result.ErrorMessage = explain(outcome.Err); outcome.Err != nil {
 		return
 	}
-	result.TopicID, result.NumPartitions, result.ReplicationFactor = outcome.Topic, outcome.Partitions, outcome.ReplicationFactor
-	for _, entry := range g.topicConfigs(g.options.Catalog.Current(), create.Configs) {
+	if result.TopicID = outcome.Topic; !c.may(access.DescribeConfigs, access.Topic(create.Name)) {
+		result.ConfigErrorCode = kerr.TopicAuthorizationFailed.Code
+		return
+	}
+	result.NumPartitions, result.ReplicationFactor = outcome.Partitions, outcome.ReplicationFactor
+	for _, entry := range c.gateway.topicConfigs(c.gateway.options.Catalog.Current(), create.Configs) {
 		result.Configs = append(result.Configs,
 			kmsg.CreateTopicsResponseTopicConfig{Name: entry.Name, Value: entry.Value, ReadOnly: entry.ReadOnly, Source: int8(entry.Source)})
 	}

@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/troupe/troupe/coordinator/group"
+	"github.com/troupe/troupe/partitions/access"
 )
 
 func startDeleteGroups(c *connection, r *request, message *kmsg.DeleteGroupsRequest) task {
@@ -16,7 +17,7 @@ func startDeleteGroups(c *connection, r *request, message *kmsg.DeleteGroupsRequ
 	for i, id := range ids {
 		result := &response.Groups[i]
 		result.Group = id
-		consult(asking, id, group.Done{}, nil, func(_ group.Done, err error) { result.ErrorCode, result.ErrorMessage = explain(err) })
+		consult(asking, id, group.Done{}, c.authorize(access.Delete, access.Group(id)), func(_ group.Done, err error) { result.ErrorCode, result.ErrorMessage = explain(err) })
 	}
 	return asking.begin()
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/troupe/troupe/partitions/access"
 	"github.com/troupe/troupe/partitions/batch"
 	"github.com/troupe/troupe/partitions/replica"
 )
@@ -25,10 +26,11 @@ func startDeleteRecords(c *connection, _ *request, message *kmsg.DeleteRecordsRe
 	for _, topic := range message.Topics {
 		results := make([]kmsg.DeleteRecordsResponseTopicPartition, len(topic.Partitions))
 		response.Topics = append(response.Topics, kmsg.DeleteRecordsResponseTopic{Topic: topic.Topic, Partitions: results})
+		ref := c.topicFor(access.Delete, view, topic.Topic)
 		for i, partition := range topic.Partitions {
 			result := &results[i]
 			result.Partition, result.LowWatermark = partition.Partition, int64(batch.NoOffset)
-			id, err := topicByName(view, topic.Topic).partition(partition.Partition)
+			id, err := ref.partition(partition.Partition)
 			if err == nil && isInternal(topic.Topic) {
 				err = kerr.InvalidTopicException
 			}

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/troupe/troupe/coordinator/controller"
+	"github.com/troupe/troupe/partitions/access"
 	"github.com/troupe/troupe/partitions/catalog"
 	"github.com/troupe/troupe/partitions/refusal"
 )
@@ -27,9 +28,10 @@ type deletion struct {
 	err    error
 }
 
-func (g *Gateway) deleteTopics(ctx context.Context, message *kmsg.DeleteTopicsRequest) kmsg.Response {
+func (c *connection) deleteTopics(ctx context.Context, message *kmsg.DeleteTopicsRequest) kmsg.Response {
+	g := c.gateway
 	deletions := g.listDeletions(message)
-	g.resolveDeletions(ctx, deletions)
+	c.resolveDeletions(ctx, deletions)
 
 	var commands []controller.Command
 	var sent []*deletion
@@ -81,10 +83,14 @@ func (g *Gateway) listDeletions(message *kmsg.DeleteTopicsRequest) (deletions []
 // resolveDeletions finds the topics. One that was just created through another
 // broker may not be in this one's catalog yet, so it first catches up with the
 // controller, by having an empty change to each named topic validated.
-func (g *Gateway) resolveDeletions(ctx context.Context, deletions []*deletion) {
+func (c *connection) resolveDeletions(ctx context.Context, deletions []*deletion) {
+	g, deletesAny := c.gateway, c.may(access.Delete, access.Cluster)
 	var probes []controller.Command
 	var probed []*deletion
 	for _, d := range deletions {
+		if d.err == nil && d.result.Topic != nil && !deletesAny {
+			d.err = c.authorize(access.Describe, access.Topic(*d.result.Topic))
+		}
 		if d.err == nil && d.result.Topic != nil {
 			probes = append(probes, controller.Command{AlterTopic: &controller.AlterTopic{Name: *d.result.Topic, Alter: controller.Alter{ValidateOnly: true}}})
 			probed = append(probed, d)
@@ -106,7 +112,13 @@ func (g *Gateway) resolveDeletions(ctx context.Context, deletions []*deletion) {
 		if d.result.Topic != nil {
 			ref = topicByName(view, *d.result.Topic)
 		}
-		if d.err = ref.err; d.err != nil {
+		if d.err = ref.err; d.err == nil && !deletesAny {
+			d.err = c.authorize(access.Delete, access.Topic(ref.name))
+			if d.err != nil && c.may(access.Describe, access.Topic(ref.name)) {
+				d.result.Topic = &ref.name
+			}
+		}
+		if d.err != nil {
 			continue
 		}
 		d.result.Topic, d.result.TopicID = &ref.topic.Name, ref.topic.ID

@@ -29,7 +29,7 @@ func (c *connection) describeCluster(message *kmsg.DescribeClusterRequest) kmsg.
 		}
 	}
 	if message.IncludeClusterAuthorizedOperations {
-		response.ClusterAuthorizedOperations = clusterOperations
+		response.ClusterAuthorizedOperations = c.operationsOnCluster()
 	}
 	return response
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/troupe/troupe/partitions/access"
 	"github.com/troupe/troupe/partitions/catalog"
 	"github.com/troupe/troupe/partitions/config"
 	"github.com/troupe/troupe/partitions/refusal"
@@ -25,24 +26,39 @@ type resource struct {
 	name string
 }
 
+// guarded returns what the ACLs take the resource for.
+func (r resource) guarded() access.Resource {
+	switch r.kind {
+	case kmsg.ConfigResourceTypeTopic:
+		return access.Topic(r.name)
+	case kmsg.ConfigResourceTypeGroupConfig:
+		return access.Group(r.name)
+	}
+	return access.Cluster
+}
+
 var errNoSuchResource = refusal.New(kerr.InvalidRequest, "only topics and brokers have configs here")
 
 // resourceCost is about what a topic's configs take, described and encoded.
 const resourceCost = 24 << 10
 
 func startDescribeConfigs(c *connection, r *request, message *kmsg.DescribeConfigsRequest) task {
-	return c.describe(r, len(message.Resources)*resourceCost, func() kmsg.Response { return c.gateway.describeConfigs(message) })
+	return c.describe(r, len(message.Resources)*resourceCost, func() kmsg.Response { return c.describeConfigs(message) })
 }
 
-func (g *Gateway) describeConfigs(message *kmsg.DescribeConfigsRequest) kmsg.Response {
-	view := g.options.Catalog.Current()
+func (c *connection) describeConfigs(message *kmsg.DescribeConfigsRequest) kmsg.Response {
+	view := c.gateway.options.Catalog.Current()
 	response := message.ResponseKind().(*kmsg.DescribeConfigsResponse)
 	keyOf := func(wanted kmsg.DescribeConfigsRequestResource) resource {
 		return resource{wanted.ResourceType, wanted.ResourceName}
 	}
 	for _, wanted := range distinct(message.Resources, keyOf) {
 		result := kmsg.DescribeConfigsResponseResource{ResourceType: wanted.ResourceType, ResourceName: wanted.ResourceName}
-		entries, err := g.configsOf(view, keyOf(wanted))
+		var entries []config.Entry
+		err := c.authorize(access.DescribeConfigs, keyOf(wanted).guarded())
+		if err == nil {
+			entries, err = c.gateway.configsOf(view, keyOf(wanted))
+		}
 		result.ErrorCode, result.ErrorMessage = explain(err)
 		for _, entry := range entries {
 			if len(wanted.ConfigNames) == 0 || slices.Contains(wanted.ConfigNames, entry.Name) {

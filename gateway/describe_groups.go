@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/troupe/troupe/coordinator/group"
+	"github.com/troupe/troupe/partitions/access"
 )
 
 // Before this version, a missing group is a dead one, and no error.
@@ -21,7 +22,7 @@ func startDescribeGroups(c *connection, r *request, message *kmsg.DescribeGroups
 	response.Groups = make([]kmsg.DescribeGroupsResponseGroup, len(ids))
 	asking := newConsultation(c, r, response)
 	for i, id := range ids {
-		consult(asking, id, group.Done{}, nil, func(described *kmsg.DescribeGroupsResponseGroup, err error) {
+		consult(asking, id, group.Done{}, c.authorize(access.Describe, access.Group(id)), func(described *kmsg.DescribeGroupsResponseGroup, err error) {
 			if err != nil {
 				described = new(kmsg.NewDescribeGroupsResponseGroup())
 			}
@@ -32,7 +33,7 @@ func startDescribeGroups(c *connection, r *request, message *kmsg.DescribeGroups
 			}
 			described.Group = id
 			if described.ErrorCode, described.ErrorMessage = explain(err); err == nil && message.IncludeAuthorizedOperations {
-				described.AuthorizedOperations = groupOperations
+				described.AuthorizedOperations = c.operationsOn(access.Group(id))
 			}
 			response.Groups[i] = *described
 		})
@@ -46,16 +47,33 @@ func startConsumerGroupDescribe(c *connection, r *request, message *kmsg.Consume
 	response.Groups = make([]kmsg.ConsumerGroupDescribeResponseGroup, len(ids))
 	asking := newConsultation(c, r, response)
 	for i, id := range ids {
-		consult(asking, id, group.Done{}, checkNames(id), func(described *kmsg.ConsumerGroupDescribeResponseGroup, err error) {
+		consult(asking, id, group.Done{}, c.checkGroup(access.Describe, id), func(described *kmsg.ConsumerGroupDescribeResponseGroup, err error) {
+			if err == nil {
+				err = c.authorizeAssignments(described)
+			}
 			if err != nil {
 				described = new(kmsg.NewConsumerGroupDescribeResponseGroup())
 				described.Group = id
 				described.ErrorCode, described.ErrorMessage = explain(err)
 			} else if message.IncludeAuthorizedOperations {
-				described.AuthorizedOperations = groupOperations
+				described.AuthorizedOperations = c.operationsOn(access.Group(id))
 			}
 			response.Groups[i] = *described
 		})
 	}
 	return asking.begin()
+}
+
+// authorizeAssignments refuses a group that has been given a topic which the client may not describe.
+func (c *connection) authorizeAssignments(described *kmsg.ConsumerGroupDescribeResponseGroup) error {
+	for _, member := range described.Members {
+		for _, assignment := range [...]kmsg.Assignment{member.Assignment, member.TargetAssignment} {
+			for _, topic := range assignment.TopicPartitions {
+				if err := c.authorize(access.Describe, access.Topic(topic.Topic)); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/troupe/troupe/partitions/access"
 	"github.com/troupe/troupe/partitions/catalog"
 	"github.com/troupe/troupe/partitions/disk"
 	"github.com/troupe/troupe/partitions/replica"
@@ -21,6 +22,9 @@ const unmeasured = -1
 func startDescribeLogDirs(c *connection, _ *request, message *kmsg.DescribeLogDirsRequest) task {
 	options := &c.gateway.options
 	response := message.ResponseKind().(*kmsg.DescribeLogDirsResponse)
+	if response.ErrorCode = codeOf(c.authorize(access.Describe, access.Cluster)); response.ErrorCode != 0 {
+		return answered{response}
+	}
 	response.Dirs = []kmsg.DescribeLogDirsResponseDir{kmsg.NewDescribeLogDirsResponseDir()}
 	dir, answers := &response.Dirs[0], newGathering(c, response, replicaPatience)
 

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/troupe/troupe/partitions/access"
 	"github.com/troupe/troupe/partitions/catalog"
 	"github.com/troupe/troupe/partitions/log"
 	"github.com/troupe/troupe/partitions/replica"
@@ -30,12 +31,12 @@ func startDescribeProducers(c *connection, _ *request, message *kmsg.DescribePro
 	answers := newGathering(c, response, replicaPatience)
 	for i := range response.Topics {
 		topic := &response.Topics[i]
-		illegal := catalog.ValidateTopicName(topic.Topic)
+		illegal, ref := catalog.ValidateTopicName(topic.Topic), c.topicFor(access.Read, view, topic.Topic)
 		indexes := slices.Compact(slices.Sorted(slices.Values(wanted[topic.Topic])))
 		topic.Partitions = make([]kmsg.DescribeProducersResponseTopicPartition, len(indexes))
 		for j, index := range indexes {
 			result := &topic.Partitions[j]
-			id, err := topicByName(view, topic.Topic).partition(index)
+			id, err := ref.partition(index)
 			err = cmp.Or(illegal, err)
 			if result.Partition, result.ErrorCode = index, codeOf(err); err != nil {
 				continue

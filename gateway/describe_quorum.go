@@ -15,11 +15,15 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/troupe/troupe/coordinator/controller"
+	"github.com/troupe/troupe/partitions/access"
 	"github.com/troupe/troupe/partitions/catalog"
 )
 
-func (g *Gateway) describeQuorum(ctx context.Context, message *kmsg.DescribeQuorumRequest) kmsg.Response {
-	response := message.ResponseKind().(*kmsg.DescribeQuorumResponse)
+func (c *connection) describeQuorum(ctx context.Context, message *kmsg.DescribeQuorumRequest) kmsg.Response {
+	g, response := c.gateway, message.ResponseKind().(*kmsg.DescribeQuorumResponse)
+	if response.ErrorCode, response.ErrorMessage = explain(c.authorize(access.Describe, access.Cluster)); response.ErrorCode != 0 {
+		return response
+	}
 	for _, topic := range message.Topics {
 		described := kmsg.DescribeQuorumResponseTopic{Topic: topic.Topic}
 		for _, partition := range topic.Partitions {

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/troupe/troupe/partitions/access"
 	"github.com/troupe/troupe/partitions/catalog"
 )
 
@@ -44,21 +45,32 @@ func (c *connection) describeTopicPartitions(message *kmsg.DescribeTopicPartitio
 	}
 	if len(names) == 0 {
 		for topic := range view.UnorderedTopics() {
-			names = append(names, topic.Name)
+			if c.may(access.Describe, access.Topic(topic.Name)) {
+				names = append(names, topic.Name)
+			}
 		}
 	}
 	names = slices.DeleteFunc(names, func(name string) bool { return name < cursor.Topic })
 	slices.Sort(names)
 
+	// Those that are refused take no room, and no cursor points at one.
+	names = slices.DeleteFunc(slices.Compact(names), func(name string) bool {
+		err := c.authorize(access.Describe, access.Topic(name))
+		if err != nil {
+			add(name, err)
+		}
+		return err != nil
+	})
+
 	room := min(max(int(message.ResponsePartitionLimit), 1), maxPagePartitions)
-	for _, name := range slices.Compact(names) {
+	for _, name := range names {
 		if room == 0 {
 			response.NextCursor = &kmsg.DescribeTopicPartitionsResponseNextCursor{Topic: name}
 			break
 		}
 		ref := topicByName(view, name)
 		described := add(name, cmp.Or(catalog.ValidateTopicName(name), ref.err))
-		if described.IsInternal, described.AuthorizedOperations = isInternal(name), topicOperations; ref.err != nil {
+		if described.IsInternal, described.AuthorizedOperations = isInternal(name), c.operationsOn(access.Topic(name)); ref.err != nil {
 			continue
 		}
 		described.TopicID = ref.topic.ID

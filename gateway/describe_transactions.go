@@ -13,6 +13,7 @@ import (
 
 	"github.com/troupe/troupe/coordinator/pattern"
 	"github.com/troupe/troupe/coordinator/transaction"
+	"github.com/troupe/troupe/partitions/access"
 )
 
 func startDescribeTransactions(c *connection, r *request, message *kmsg.DescribeTransactionsRequest) task {
@@ -23,6 +24,9 @@ func startDescribeTransactions(c *connection, r *request, message *kmsg.Describe
 	for i, id := range ids {
 		result := &response.TransactionStates[i]
 		result.TransactionalID = id
+		if result.ErrorCode = codeOf(c.authorize(access.Describe, access.TransactionalID(id))); result.ErrorCode != 0 {
+			continue
+		}
 		askTransaction(c.gateway, id, struct{}{}, await(asking, func(described transaction.Description, err error) {
 			if result.ErrorCode = codeOf(err); err != nil {
 				return
@@ -30,6 +34,9 @@ func startDescribeTransactions(c *connection, r *request, message *kmsg.Describe
 			result.State, result.TimeoutMillis, result.StartTimestamp = described.State.String(), int32(described.Timeout.Milliseconds()), int64(described.Began)
 			result.ProducerID, result.ProducerEpoch = int64(described.Producer.ID), int16(described.Producer.Epoch)
 			for _, topic := range slices.Sorted(maps.Keys(described.Partitions)) {
+				if !c.may(access.Describe, access.Topic(topic)) {
+					continue
+				}
 				result.Topics = append(result.Topics, kmsg.DescribeTransactionsResponseTransactionStateTopic{Topic: topic, Partitions: described.Partitions[topic]})
 			}
 		}))
@@ -37,7 +44,7 @@ func startDescribeTransactions(c *connection, r *request, message *kmsg.Describe
 	return asking.begin()
 }
 
-func (g *Gateway) listTransactions(ctx context.Context, message *kmsg.ListTransactionsRequest) kmsg.Response {
+func (c *connection) listTransactions(ctx context.Context, message *kmsg.ListTransactionsRequest) kmsg.Response {
 	response := message.ResponseKind().(*kmsg.ListTransactionsResponse)
 	wanted, err := pattern.Compile(orEmpty(message.TransactionalIDPattern))
 	if err != nil {
@@ -51,7 +58,7 @@ func (g *Gateway) listTransactions(ctx context.Context, message *kmsg.ListTransa
 		}
 	}
 
-	all, err := g.options.Transactions.List(ctx)
+	all, err := c.gateway.options.Transactions.List(ctx)
 	response.ErrorCode = codeOf(err)
 	now := time.Now().UnixMilli()
 	for _, id := range slices.Sorted(maps.Keys(all)) {
@@ -60,6 +67,7 @@ func (g *Gateway) listTransactions(ctx context.Context, message *kmsg.ListTransa
 		case len(states) > 0 && !states[state], len(producers) > 0 && !producers[producer]:
 		case message.DurationFilterMillis >= 0 && now-int64(listed.Began) <= message.DurationFilterMillis:
 		case orEmpty(message.TransactionalIDPattern) != "" && !wanted.Matches(id):
+		case !c.may(access.Describe, access.TransactionalID(id)):
 		default:
 			response.TransactionStates = append(response.TransactionStates,
 				kmsg.ListTransactionsResponseTransactionState{TransactionalID: id, ProducerID: producer, TransactionState: state})

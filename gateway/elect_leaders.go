@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/troupe/troupe/coordinator/controller"
+	"github.com/troupe/troupe/partitions/access"
 	"github.com/troupe/troupe/partitions/catalog"
 	"github.com/troupe/troupe/partitions/refusal"
 )
@@ -24,19 +25,19 @@ const (
 
 var errUndecided = refusal.New(kerr.RequestTimedOut, "the election is open, but not every replica that it needs has answered")
 
-func (g *Gateway) electLeaders(ctx context.Context, message *kmsg.ElectLeadersRequest) kmsg.Response {
-	response := message.ResponseKind().(*kmsg.ElectLeadersResponse)
-	if message.Topics != nil && len(message.Topics) == 0 {
+func (c *connection) electLeaders(ctx context.Context, message *kmsg.ElectLeadersRequest) kmsg.Response {
+	g, response := c.gateway, message.ResponseKind().(*kmsg.ElectLeadersResponse)
+	refused := c.authorize(access.Alter, access.Cluster)
+	if response.ErrorCode = codeOf(refused); message.Topics != nil && len(message.Topics) == 0 {
 		return response
 	}
-	var invalid error
-	if message.ElectionType != preferredElection && message.ElectionType != uncleanElection {
-		invalid = refusal.New(kerr.InvalidRequest, "%d is no type of election", message.ElectionType)
-		response.ErrorCode = codeOf(invalid)
+	if refused == nil && message.ElectionType != preferredElection && message.ElectionType != uncleanElection {
+		refused = refusal.New(kerr.InvalidRequest, "%d is no type of election", message.ElectionType)
+		response.ErrorCode = codeOf(refused)
 	}
 	view, kind := g.options.Catalog.Current(), controller.Elect{Unclean: message.ElectionType == uncleanElection}
 	topics := message.Topics
-	if topics == nil && invalid == nil {
+	if topics == nil && refused == nil {
 		topics = inNeedOf(&kind, view)
 	}
 
@@ -47,8 +48,8 @@ func (g *Gateway) electLeaders(ctx context.Context, message *kmsg.ElectLeadersRe
 		response.Topics = append(response.Topics, kmsg.ElectLeadersResponseTopic{Topic: topic.Topic, Partitions: partitions})
 		for i, index := range topic.Partitions {
 			id, err := topicByName(view, topic.Topic).partition(index)
-			if invalid != nil {
-				err = invalid
+			if refused != nil {
+				err = refused
 			}
 			partitions[i].Partition = index
 			if partitions[i].ErrorCode, partitions[i].ErrorMessage = explain(err); err == nil {

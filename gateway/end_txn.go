@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/troupe/troupe/coordinator/transaction"
+	"github.com/troupe/troupe/partitions/access"
 	"github.com/troupe/troupe/partitions/batch"
 )
 
@@ -25,6 +26,10 @@ func startEndTxn(c *connection, r *request, message *kmsg.EndTxnRequest) task {
 			next = batch.NoProducer
 		}
 		response.ProducerID, response.ProducerEpoch = int64(next.ID), int16(next.Epoch)
+	}
+	if err := c.authorize(access.Write, access.TransactionalID(message.TransactionalID)); err != nil {
+		fill(batch.NoProducer, err)
+		return answered{response}
 	}
 	if outcome.BumpsEpoch && transaction.Exhausted(outcome.Producer.Epoch) {
 		return c.startErrand(controllerPatience, func(ctx context.Context) kmsg.Response {

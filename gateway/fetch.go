@@ -8,8 +8,11 @@ package gateway
 //   - A follower that is out of sync, or lacks the offset, sends its consumer back to the leader.
 //   - A long poll lasts a minute at most, and one over many partitions ends early if
 //     such polls hold too much memory.
+//   - A long poll gets no records of a topic that its client has lost the right to read meanwhile.
+//   - A session serves only the principal that opened it.
 
 import (
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -19,6 +22,7 @@ import (
 
 	"github.com/troupe/troupe/gateway/internal/admission"
 	"github.com/troupe/troupe/gateway/internal/fetchsession"
+	"github.com/troupe/troupe/partitions/access"
 	"github.com/troupe/troupe/partitions/batch"
 	"github.com/troupe/troupe/partitions/catalog"
 	"github.com/troupe/troupe/partitions/log"
@@ -60,6 +64,11 @@ type fetch struct {
 	isolation  replica.Isolation
 	// minBytes is 0 for a fetch that does not wait.
 	minBytes, maxBytes int
+	// limit holds if limited. A fetch that is withheld gets no records, not even one batch.
+	limit             access.Limit
+	limited, withheld bool
+	// judgedBy are the ACLs under which it began.
+	judgedBy access.ACLs
 	// queued is set while it waits for the memory to begin, and overdue once it has been given that.
 	queued  task
 	overdue *time.Timer
@@ -122,14 +131,14 @@ func startFetch(c *connection, r *request, message *kmsg.FetchRequest) task {
 		waitUntil: now.Add(wait),
 		result:    fetchResponse{version: r.version, readCommitted: isolation == replica.ReadCommitted},
 	}
-	if wait > 0 {
+	if f.ration(now); wait > 0 {
 		f.minBytes = min(int(message.MinBytes), f.maxBytes)
 	}
 	f.bell.fetch.Store(f)
 	f.held.Evict = f.evict
 
 	var err error
-	if f.turn, err = c.gateway.fetchSessions.Begin(sessionRequest(message), &c.fetcher, now); err != nil {
+	if f.turn, err = c.gateway.fetchSessions.Begin(sessionRequest(message, c.client.Principal), &c.fetcher, now); err != nil {
 		f.refuse(err)
 	} else {
 		f.beginOnceAffordable()
@@ -160,7 +169,7 @@ func (f *fetch) begin() {
 // the others do not cut the wait short, or their client would spin.
 func (f *fetch) plan(wanted []fetchsession.Partition) (known []*fetchPartition, cost int) {
 	view := f.connection.gateway.options.Catalog.Current()
-	f.partitions = make([]fetchPartition, len(wanted))
+	f.partitions, f.judgedBy = make([]fetchPartition, len(wanted)), view.ACLs
 	for first, end := 0, 0; first < len(wanted); first = end {
 		topic := wanted[first].Topic
 		var ref topicRef
@@ -169,6 +178,7 @@ func (f *fetch) plan(wanted []fetchsession.Partition) (known []*fetchPartition, 
 		} else {
 			ref = topicByName(view, topic.Value().Name)
 		}
+		ref = f.connection.authorizeTopic(access.Read, ref)
 		for ; end < len(wanted) && wanted[end].Topic == topic; end++ {
 			if p := f.prepare(end, ref, &wanted[end]); p != nil {
 				known = append(known, p)
@@ -293,7 +303,10 @@ func (f *fetch) decide(now time.Time) (again []*fetchPartition, done bool, deadl
 }
 
 func (f *fetch) reply(c *connection, r *request) error {
-	hints, allowance := c.leaderHints(), fetchAllowance{remaining: f.maxBytes}
+	hints, allowance := c.leaderHints(), fetchAllowance{remaining: f.maxBytes, started: f.withheld}
+	if hints.view.ACLs != f.judgedBy {
+		f.authorizeAgain()
+	}
 	for i := range f.partitions {
 		p := &f.partitions[i]
 		if p.err != nil {
@@ -310,9 +323,25 @@ func (f *fetch) reply(c *connection, r *request) error {
 		f.finishSession(time.Now())
 	}
 	start := c.ready.begin(r)
+	throttleAt := len(c.ready.bytes)
 	f.result.appendTo(&c.ready)
-	c.ready.end(start)
+	if size := c.ready.end(start); f.limited {
+		f.throttleFetch(size, c.ready.bytes[throttleAt:])
+	}
 	return nil
+}
+
+func (f *fetch) authorizeAgain() {
+	for _, topic := range f.result.topics {
+		if !slices.ContainsFunc(topic.partitions, func(p fetchPartition) bool { return p.heard }) {
+			continue
+		}
+		if err := f.connection.authorize(access.Read, access.Topic(topic.name)); err != nil {
+			for i := range topic.partitions {
+				topic.partitions[i].err = err
+			}
+		}
+	}
 }
 
 // explain gives a partition that has failed its code, and says where else to ask.

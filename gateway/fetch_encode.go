@@ -30,7 +30,7 @@ type fetchTopic struct {
 func (f *fetchResponse) flexible() bool { return f.version >= firstFlexibleFetch }
 
 func (f *fetchResponse) appendTo(out *output) {
-	out.bytes = kbin.AppendInt32(out.bytes, 0) // throttle time
+	out.bytes = kbin.AppendInt32(out.bytes, 0) // the throttle time, which depends on the size
 	if f.version >= 7 {
 		out.bytes = kbin.AppendInt16(out.bytes, f.code)
 		out.bytes = kbin.AppendInt32(out.bytes, int32(f.session))

@@ -8,15 +8,17 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/troupe/troupe/gateway/internal/fetchsession"
+	"github.com/troupe/troupe/partitions/access"
 	"github.com/troupe/troupe/partitions/batch"
 	"github.com/troupe/troupe/partitions/catalog"
 )
 
 // sessionRequest takes all that the cache needs of a fetch. One from before version 7
 // has the default epoch, which asks for no session.
-func sessionRequest(message *kmsg.FetchRequest) fetchsession.Request {
+func sessionRequest(message *kmsg.FetchRequest, owner access.Principal) fetchsession.Request {
 	request := fetchsession.Request{
 		ID: fetchsession.ID(message.SessionID), Epoch: fetchsession.Epoch(message.SessionEpoch), ByID: message.Version >= firstFetchByID,
+		Owner: owner,
 	}
 	for _, wanted := range message.Topics {
 		topic := internTopic(wanted.Topic, wanted.TopicID)

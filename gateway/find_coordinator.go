@@ -8,12 +8,15 @@ package gateway
 //   - There are no share groups, and so no coordinator for them.
 
 import (
+	"slices"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/troupe/troupe/coordinator/group"
 	"github.com/troupe/troupe/coordinator/shard"
 	"github.com/troupe/troupe/coordinator/transaction"
+	"github.com/troupe/troupe/partitions/access"
 	"github.com/troupe/troupe/partitions/catalog"
 	"github.com/troupe/troupe/partitions/refusal"
 )
@@ -31,17 +34,34 @@ var coordinatorTopics = map[int8]string{groupCoordinator: group.Topic, transacti
 
 func startFindCoordinator(c *connection, _ *request, message *kmsg.FindCoordinatorRequest) task {
 	find := func() task { return answered{c.findCoordinator(message)} }
-	if topic, served := coordinatorTopics[message.CoordinatorType]; served {
+	keys := message.CoordinatorKeys
+	if message.Version < firstBatchedFindCoordinator {
+		keys = []string{message.CoordinatorKey}
+	}
+	// A client that is refused them all must not have a topic created.
+	allowed := func(key string) bool { return c.may(coordinatorNeeds(message.CoordinatorType, key)) }
+	if topic, served := coordinatorTopics[message.CoordinatorType]; served && slices.ContainsFunc(keys, allowed) {
 		return c.onceCreated(topic, find)
 	}
 	return find()
+}
+
+// coordinatorNeeds returns what a client must be allowed, to be told of a key's coordinator.
+func coordinatorNeeds(kind int8, key string) (access.Operation, access.Resource) {
+	switch kind {
+	case groupCoordinator:
+		return access.Describe, access.Group(key)
+	case transactionCoordinator:
+		return access.Describe, access.TransactionalID(key)
+	}
+	return access.ClusterAction, access.Cluster
 }
 
 func (c *connection) findCoordinator(message *kmsg.FindCoordinatorRequest) kmsg.Response {
 	view := c.gateway.options.Catalog.Current()
 	find := func(key string) kmsg.FindCoordinatorResponseCoordinator {
 		found := kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: int32(catalog.NoBroker), Port: -1}
-		broker, err := coordinatorOf(view, c.listenerName(), message, key)
+		broker, err := c.coordinatorOf(view, message, key)
 		if found.ErrorCode, found.ErrorMessage = explain(err); err == nil {
 			found.NodeID, found.Host, found.Port = broker.id, broker.host, broker.port
 		}
@@ -59,13 +79,17 @@ func (c *connection) findCoordinator(message *kmsg.FindCoordinatorRequest) kmsg.
 	return response
 }
 
-func coordinatorOf(view *catalog.Catalog, listener string, message *kmsg.FindCoordinatorRequest, key string) (node, error) {
+func (c *connection) coordinatorOf(view *catalog.Catalog, message *kmsg.FindCoordinatorRequest, key string) (node, error) {
 	name, served := coordinatorTopics[message.CoordinatorType]
-	switch kind := message.CoordinatorType; {
-	case kind == shareCoordinator && message.Version >= firstShareFindCoordinator:
-		return node{}, refusal.New(kerr.CoordinatorNotAvailable, "this broker has no share groups")
-	case !served:
+	kind, listener := message.CoordinatorType, c.listenerName()
+	if !served && (kind != shareCoordinator || message.Version < firstShareFindCoordinator) {
 		return node{}, refusal.New(kerr.InvalidRequest, "%d is no type of coordinator", kind)
+	}
+	if err := c.authorize(coordinatorNeeds(kind, key)); err != nil {
+		return node{}, err
+	}
+	if !served {
+		return node{}, refusal.New(kerr.CoordinatorNotAvailable, "this broker has no share groups")
 	}
 	topic := view.TopicNamed(name)
 	if topic == nil {

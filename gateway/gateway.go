@@ -1,8 +1,9 @@
 // Package gateway is where the outside world meets a broker: the Kafka listeners,
 // an actor for each connection, a file for each API, and the HTTP port.
 //
-// It owns the wire format, the order of replies, every deadline, and the bound on
-// the memory that requests hold. Its caller owes it a catalog whose partitions
+// It owns the wire format, the order of replies, every deadline, the bound on the memory
+// that requests hold, and who may ask what.
+// Its caller owes it a catalog whose partitions
 // already have their replica actors, and a call to Close.
 //
 // It is not a supported API; only the root package is.
@@ -21,6 +22,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/time/rate"
 
 	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/bus"
@@ -30,6 +32,7 @@ import (
 	"github.com/troupe/troupe/coordinator/transaction"
 	"github.com/troupe/troupe/gateway/internal/admission"
 	"github.com/troupe/troupe/gateway/internal/fetchsession"
+	"github.com/troupe/troupe/gateway/internal/throttle"
 	"github.com/troupe/troupe/partitions/catalog"
 	"github.com/troupe/troupe/partitions/config"
 	"github.com/troupe/troupe/partitions/replica"
@@ -37,9 +40,11 @@ import (
 
 // Options is what a gateway needs from the rest of its broker.
 type Options struct {
-	Broker       catalog.BrokerID
-	Listeners    []Listener
-	Settings     *config.Broker
+	Broker    catalog.BrokerID
+	Listeners []Listener
+	Settings  *config.Broker
+	// Certificates is needed only by listeners that use TLS.
+	Certificates Certificates
 	System       *actors.System
 	Tracer       *bus.Tracer
 	Logger       *slog.Logger
@@ -66,6 +71,12 @@ type Gateway struct {
 	latencies     [kmsg.MaxKey + 1]latencyCounter
 	lose          atomic.Pointer[func(kmsg.Key) bool]
 
+	quotas *throttle.Ledger
+	// derivations holds a token for each password that is being checked.
+	derivations chan struct{}
+	deniedLines *rate.Limiter
+	refusals    refusalCounters
+
 	actor       *actors.Ref
 	connections atomic.Uint64
 	arrivals    arrivals
@@ -88,9 +99,15 @@ func Start(options Options) *Gateway {
 		fetchSessions: fetchsession.NewCache(fetchsession.Limits{
 			Slots: options.Settings.FetchSessionSlots, Bytes: allSessionBytes, SessionBytes: sessionBytes,
 		}),
+		quotas:      throttle.NewLedger(options.Settings.Security.QuotaBurst),
+		derivations: make(chan struct{}, derivationSlots()),
+		deniedLines: rate.NewLimiter(deniedLinesPerSecond, deniedLinesAtOnce),
 	}
 	g.actor = options.System.Spawn(actors.Spec{Name: "gateway", New: func() actors.Actor { return &parent{gateway: g} }})
 	for _, listener := range options.Listeners {
+		if listener.security = options.Settings.Listener(listener.Advertised.Listener); listener.security.Protocol.UsesTLS() {
+			listener.tls = tlsConfigOf(options.Certificates, &listener.security)
+		}
 		g.goroutines.Go(func() { g.accept(ctx, &listener) })
 	}
 	return g

@@ -14,6 +14,7 @@ import (
 
 	"github.com/troupe/troupe/coordinator/shard"
 	"github.com/troupe/troupe/coordinator/transaction"
+	"github.com/troupe/troupe/partitions/access"
 	"github.com/troupe/troupe/partitions/batch"
 )
 
@@ -21,17 +22,31 @@ const firstInitWithFenced = 4
 
 func startInitProducerID(c *connection, r *request, message *kmsg.InitProducerIDRequest) task {
 	client := c.clientOf(r)
-	return c.startErrand(controllerPatience, func(ctx context.Context) kmsg.Response { return c.gateway.initProducerID(ctx, client, message) })
+	return c.startErrand(controllerPatience, func(ctx context.Context) kmsg.Response { return c.initProducerID(ctx, client, message) })
 }
 
-func (g *Gateway) initProducerID(ctx context.Context, client shard.Client, message *kmsg.InitProducerIDRequest) kmsg.Response {
+func (c *connection) initProducerID(ctx context.Context, client shard.Client, message *kmsg.InitProducerIDRequest) kmsg.Response {
 	response := message.ResponseKind().(*kmsg.InitProducerIDResponse)
-	producer, err := g.newProducer(ctx, client, message)
+	producer, err := batch.NoProducer, c.authorizeProducer(message.TransactionalID)
+	if err == nil {
+		producer, err = c.gateway.newProducer(ctx, client, message)
+	}
 	if response.ErrorCode = fencedSince(firstInitWithFenced).apply(codeOf(err), message.Version); err != nil {
 		producer = batch.NoProducer
 	}
 	response.ProducerID, response.ProducerEpoch = int64(producer.ID), int16(producer.Epoch)
 	return response
+}
+
+// authorizeProducer gives an id, outside transactions, to whoever may write to some topic (KIP-679).
+func (c *connection) authorizeProducer(transactionalID *string) error {
+	switch g := c.gateway; {
+	case transactionalID != nil:
+		return c.authorize(access.Write, access.TransactionalID(*transactionalID))
+	case g.authorizer().AllowsSomeTopic(g.options.Catalog.Current().ACLs, c.client, access.Write):
+		return nil
+	}
+	return c.authorize(access.IdempotentWrite, access.Cluster)
 }
 
 func (g *Gateway) newProducer(ctx context.Context, client shard.Client, message *kmsg.InitProducerIDRequest) (batch.Producer, error) {

@@ -6,8 +6,12 @@ package gateway
 
 import (
 	"bytes"
+	"errors"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/troupe/troupe/partitions/access"
 )
 
 func startJoinGroup(c *connection, r *request, message *kmsg.JoinGroupRequest) task {
@@ -23,10 +27,12 @@ func startJoinGroup(c *connection, r *request, message *kmsg.JoinGroupRequest) t
 	response := message.ResponseKind().(*kmsg.JoinGroupResponse)
 	asking := newConsultation(c, r, response)
 	asking.atBarrier(r, millis(message.RebalanceTimeoutMillis))
-	consult(asking, message.Group, message, checkNames(message.Group, names...), func(answer *kmsg.JoinGroupResponse, err error) {
+	consult(asking, message.Group, message, c.checkGroup(access.Read, message.Group, names...), func(answer *kmsg.JoinGroupResponse, err error) {
 		if err != nil {
 			answer = kmsg.NewPtrJoinGroupResponse()
-			answer.ErrorCode, answer.MemberID = codeOf(err), memberID
+			if answer.ErrorCode = codeOf(err); !errors.Is(err, kerr.GroupAuthorizationFailed) {
+				answer.MemberID = memberID
+			}
 		}
 		adopt(response, answer)
 	})

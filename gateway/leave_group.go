@@ -4,6 +4,8 @@ package gateway
 
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/troupe/troupe/partitions/access"
 )
 
 const firstBatchedLeaveGroup = 3
@@ -15,7 +17,7 @@ func startLeaveGroup(c *connection, r *request, message *kmsg.LeaveGroupRequest)
 	}
 	response := message.ResponseKind().(*kmsg.LeaveGroupResponse)
 	asking := newConsultation(c, r, response)
-	consult(asking, message.Group, leaving, checkNames(message.Group), func(outcomes []error, err error) {
+	consult(asking, message.Group, leaving, c.checkGroup(access.Read, message.Group), func(outcomes []error, err error) {
 		if err == nil && r.version < firstBatchedLeaveGroup {
 			err = outcomes[0]
 		}

@@ -10,6 +10,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/troupe/troupe/partitions/access"
 )
 
 var resourceKinds = []kmsg.ConfigResourceType{
@@ -23,6 +25,9 @@ func startListConfigResources(c *connection, r *request, message *kmsg.ListConfi
 
 func (c *connection) listConfigResources(message *kmsg.ListConfigResourcesRequest) kmsg.Response {
 	response := message.ResponseKind().(*kmsg.ListConfigResourcesResponse)
+	if response.ErrorCode = codeOf(c.authorize(access.DescribeConfigs, access.Cluster)); response.ErrorCode != 0 {
+		return response
+	}
 	for _, kind := range message.ResourceTypes {
 		if !slices.Contains(resourceKinds, kmsg.ConfigResourceType(kind)) {
 			response.ErrorCode = kerr.UnsupportedVersion.Code

@@ -9,18 +9,21 @@ import (
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/troupe/troupe/partitions/access"
 )
 
-func (g *Gateway) listGroups(ctx context.Context, message *kmsg.ListGroupsRequest) kmsg.Response {
+func (c *connection) listGroups(ctx context.Context, message *kmsg.ListGroupsRequest) kmsg.Response {
 	response := message.ResponseKind().(*kmsg.ListGroupsResponse)
-	groups, err := g.options.Groups.List(ctx)
+	groups, err := c.gateway.options.Groups.List(ctx)
 	response.ErrorCode = codeOf(err)
 	for i, state := range message.StatesFilter {
 		message.StatesFilter[i] = strings.TrimSpace(state) // Kafka trims states, but not types.
 	}
 	states, types := newFilter(message.StatesFilter), newFilter(message.TypesFilter)
+	seesAll := c.may(access.Describe, access.Cluster)
 	for _, id := range slices.Sorted(maps.Keys(groups)) {
-		if listed := groups[id]; states.passes(listed.State) && types.passes(listed.Type) {
+		if listed := groups[id]; states.passes(listed.State) && types.passes(listed.Type) && (seesAll || c.may(access.Describe, access.Group(id))) {
 			response.Groups = append(response.Groups,
 				kmsg.ListGroupsResponseGroup{Group: id, ProtocolType: listed.ProtocolType, GroupState: listed.State, GroupType: listed.Type})
 		}

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/troupe/troupe/partitions/access"
 	"github.com/troupe/troupe/partitions/batch"
 	"github.com/troupe/troupe/partitions/log"
 	"github.com/troupe/troupe/partitions/replica"
@@ -43,16 +44,19 @@ func startListOffsets(c *connection, r *request, message *kmsg.ListOffsetsReques
 	for _, topic := range message.Topics {
 		results := make([]kmsg.ListOffsetsResponseTopicPartition, len(topic.Partitions))
 		response.Topics = append(response.Topics, kmsg.ListOffsetsResponseTopic{Topic: topic.Topic, Partitions: results})
+		ref := c.topicFor(access.Describe, view, topic.Topic)
 		for i, partition := range topic.Partitions {
 			result := &results[i]
 			result.Default()
 			result.Partition = partition.Partition
 
 			timestamp := batch.Timestamp(partition.Timestamp)
-			id, err := topicByName(view, topic.Topic).partition(partition.Partition)
-			if mentions[named{topic.Topic, partition.Partition}] > 1 {
+			id, err := ref.partition(partition.Partition)
+			switch since, special := specialTimestamps[timestamp]; {
+			case ref.denied():
+			case mentions[named{topic.Topic, partition.Partition}] > 1:
 				err = kerr.InvalidRequest
-			} else if since, special := specialTimestamps[timestamp]; timestamp < 0 && (!special || r.version < since) {
+			case timestamp < 0 && (!special || r.version < since):
 				err = kerr.UnsupportedVersion
 			}
 			if result.ErrorCode = codeOf(err); err != nil {

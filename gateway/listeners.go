@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"net"
 	"net/netip"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/partitions/catalog"
+	"github.com/troupe/troupe/partitions/config"
 )
 
 // Listener is a port for Kafka clients. Those who come by it are told of each broker's
@@ -17,6 +19,10 @@ import (
 type Listener struct {
 	net.Listener
 	Advertised catalog.Endpoint
+
+	// Start sets these. tls is nil for plaintext.
+	security config.Listener
+	tls      *tls.Config
 }
 
 // node is a broker as a client is told of it.

@@ -21,6 +21,7 @@ import (
 	"github.com/troupe/troupe/coordinator/controller"
 	"github.com/troupe/troupe/coordinator/group"
 	"github.com/troupe/troupe/coordinator/transaction"
+	"github.com/troupe/troupe/partitions/access"
 	"github.com/troupe/troupe/partitions/catalog"
 )
 
@@ -35,7 +36,7 @@ func startMetadata(c *connection, r *request, message *kmsg.MetadataRequest) tas
 	describe := func() task {
 		return c.describe(r, metadataCost(g.options.Catalog.Current(), message), func() kmsg.Response { return c.metadata(message) })
 	}
-	missing := g.topicsToCreate(message)
+	missing := c.topicsToCreate(message)
 	if len(missing) == 0 {
 		return describe()
 	}
@@ -76,10 +77,13 @@ func metadataCost(view *catalog.Catalog, message *kmsg.MetadataRequest) int {
 
 func hasID(topic kmsg.MetadataRequestTopic) bool { return topic.TopicID != catalog.TopicID{} }
 
-func (g *Gateway) topicsToCreate(message *kmsg.MetadataRequest) (names []string) {
-	settings := g.options.Settings
-	allowed := message.Version < 4 || message.AllowAutoTopicCreation
-	if !settings.AutoCreateTopics || !allowed || slices.ContainsFunc(message.Topics, hasID) || namesTooEarlyByID(message) {
+func (g *Gateway) autoCreates(message *kmsg.MetadataRequest) bool {
+	return g.options.Settings.AutoCreateTopics && (message.Version < 4 || message.AllowAutoTopicCreation)
+}
+
+func (c *connection) topicsToCreate(message *kmsg.MetadataRequest) (names []string) {
+	g, settings := c.gateway, c.gateway.options.Settings
+	if !g.autoCreates(message) || slices.ContainsFunc(message.Topics, hasID) || namesTooEarlyByID(message) {
 		return nil
 	}
 	view := g.options.Catalog.Current()
@@ -90,7 +94,10 @@ func (g *Gateway) topicsToCreate(message *kmsg.MetadataRequest) (names []string)
 		}
 	}
 	// Any beyond the limit are created when the client asks again.
-	names = distinct(names, itself)
+	names = slices.DeleteFunc(distinct(names, itself), func(name string) bool {
+		// The reply says why not.
+		return !c.may(access.Describe, access.Topic(name)) || !c.may(access.Create, access.Cluster) && !c.may(access.Create, access.Topic(name))
+	})
 	return names[:min(len(names), controller.MaxNewPartitions/int(settings.NumPartitions))]
 }
 
@@ -152,13 +159,14 @@ func (c *connection) metadata(message *kmsg.MetadataRequest) kmsg.Response {
 		}
 	}
 	if message.IncludeClusterAuthorizedOperations {
-		response.AuthorizedOperations = clusterOperations
+		response.AuthorizedOperations = c.operationsOnCluster()
 	}
 	response.Topics = c.describeTopics(view, message)
 	if message.IncludeTopicAuthorizedOperations {
 		for i, topic := range response.Topics {
-			if topic.Topic != nil { // An unknown id is no topic's.
-				response.Topics[i].AuthorizedOperations = topicOperations
+			// An unknown id is no topic's.
+			if topic.Topic != nil && topic.ErrorCode != kerr.TopicAuthorizationFailed.Code {
+				response.Topics[i].AuthorizedOperations = c.operationsOn(access.Topic(*topic.Topic))
 			}
 		}
 	}
@@ -173,7 +181,9 @@ func namesTooEarlyByID(message *kmsg.MetadataRequest) bool {
 func (c *connection) describeTopics(view *catalog.Catalog, message *kmsg.MetadataRequest) (described []kmsg.MetadataResponseTopic) {
 	if wantsAllTopics(message) {
 		for _, topic := range view.Topics() {
-			described = append(described, c.describeTopic(view, topic, message.Version))
+			if c.may(access.Describe, access.Topic(topic.Name)) {
+				described = append(described, c.describeTopic(view, topic, message.Version))
+			}
 		}
 		return described
 	}
@@ -199,12 +209,16 @@ func (c *connection) describeTopics(view *catalog.Catalog, message *kmsg.Metadat
 			continue
 		}
 		seen[asked] = true
-		if ref.err == nil {
+		if ref = c.authorizeTopic(access.Describe, ref); ref.err == nil {
 			described = append(described, c.describeTopic(view, ref.topic, message.Version))
 			continue
 		}
 		missing := kmsg.NewMetadataResponseTopic()
-		missing.ErrorCode, missing.TopicID, missing.IsInternal = codeOf(ref.err), wanted.TopicID, isInternal(asked.name)
+		missing.IsInternal = isInternal(asked.name) && !ref.denied()
+		if !byID && !ref.denied() && c.gateway.autoCreates(message) {
+			ref.err = cmp.Or(c.authorizeCreation(asked.name), ref.err)
+		}
+		missing.ErrorCode, missing.TopicID = codeOf(ref.err), wanted.TopicID
 		if !byID {
 			missing.Topic = &asked.name
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/troupe/troupe/coordinator/group"
+	"github.com/troupe/troupe/partitions/access"
 	"github.com/troupe/troupe/partitions/batch"
 	"github.com/troupe/troupe/partitions/catalog"
 )
@@ -39,8 +40,10 @@ func startOffsetCommit(c *connection, r *request, message *kmsg.OffsetCommitRequ
 		offsets.Retention = new(time.Duration(min(max(retention, 0), math.MaxInt64/int64(time.Millisecond))) * time.Millisecond)
 	}
 	response := message.ResponseKind().(*kmsg.OffsetCommitResponse)
+	refused := c.authorize(access.Read, access.Group(message.Group))
 	for _, topic := range message.Topics {
-		ref, results := offsetsTopic(view, r.version, topic.Topic, topic.TopicID), make([]kmsg.OffsetCommitResponseTopicPartition, len(topic.Partitions))
+		ref := c.committable(offsetsTopic(view, r.version, topic.Topic, topic.TopicID), refused)
+		results := make([]kmsg.OffsetCommitResponseTopicPartition, len(topic.Partitions))
 		response.Topics = append(response.Topics, kmsg.OffsetCommitResponseTopic{Topic: topic.Topic, TopicID: topic.TopicID, Partitions: results})
 		for i, partition := range topic.Partitions {
 			results[i].Partition = partition.Partition
@@ -53,6 +56,14 @@ func startOffsetCommit(c *connection, r *request, message *kmsg.OffsetCommitRequ
 	asking := newConsultation(c, r, response)
 	consult(asking, message.Group, offsets.Commit, offsets.checkSize(message.Group), func(_ group.Done, err error) { offsets.fill(codeOf(err)) })
 	return asking.begin()
+}
+
+// committable hides every topic from a client that is refused the group or the transaction.
+func (c *connection) committable(topic topicRef, refused error) topicRef {
+	if refused != nil {
+		return topicRef{name: topic.name, err: refused}
+	}
+	return c.authorizeTopic(access.Read, topic)
 }
 
 func offsetOf(offset int64, leaderEpoch int32, metadata *string) group.Offset {

@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/troupe/troupe/coordinator/group"
+	"github.com/troupe/troupe/partitions/access"
 	"github.com/troupe/troupe/partitions/batch"
 	"github.com/troupe/troupe/partitions/catalog"
 )
@@ -56,20 +57,25 @@ func fetchOffsets(c *connection, r *request, message *kmsg.OffsetFetchRequest) t
 	response.Groups = make([]kmsg.OffsetFetchResponseGroup, len(message.Groups))
 	for i, wanted := range message.Groups {
 		fetch := group.Fetch{MemberID: wanted.MemberID, MemberEpoch: wanted.MemberEpoch, All: wanted.Topics == nil, RequireStable: message.RequireStable}
-		for _, topic := range wanted.Topics {
+		refused, refs := c.authorize(access.Describe, access.Group(wanted.Group)), make([]topicRef, len(wanted.Topics))
+		for j, topic := range wanted.Topics {
+			if refs[j].err = refused; refused == nil {
+				refs[j] = c.authorizeTopic(access.Describe, offsetsTopic(view, r.version, topic.Topic, topic.TopicID))
+			}
 			for _, index := range topic.Partitions {
-				if id, err := offsetsTopic(view, r.version, topic.Topic, topic.TopicID).partition(index); err == nil {
+				if id, err := refs[j].partition(index); err == nil {
 					fetch.Partitions = append(fetch.Partitions, id)
 				}
 			}
 		}
-		consult(asking, wanted.Group, fetch, nil, func(offsets fetchedOffsets, err error) {
+		consult(asking, wanted.Group, fetch, refused, func(offsets fetchedOffsets, err error) {
 			result := kmsg.OffsetFetchResponseGroup{Group: wanted.Group, ErrorCode: codeOf(err)}
 			switch {
 			case err == nil && fetch.All:
-				result.Topics = offsetsOf(view, r.version, everyTopic(view, offsets), offsets, nil)
+				topics, refs := c.everyTopic(view, offsets)
+				result.Topics = offsetsOf(topics, refs, offsets, nil)
 			case err == nil || r.version < firstOffsetFetchWithGroupError:
-				result.Topics = offsetsOf(view, r.version, wanted.Topics, offsets, err)
+				result.Topics = offsetsOf(wanted.Topics, refs, offsets, err)
 			}
 			if response.Groups[i] = result; r.version < firstBatchedOffsetFetch {
 				response.ErrorCode, response.Topics = result.ErrorCode, unbatched(result.Topics)
@@ -90,26 +96,30 @@ func onlyGroup(message *kmsg.OffsetFetchRequest) kmsg.OffsetFetchRequestGroup {
 	return only
 }
 
-// everyTopic makes the request that names just the partitions with offsets.
-func everyTopic(view *catalog.Catalog, offsets fetchedOffsets) []kmsg.OffsetFetchRequestGroupTopic {
+// everyTopic makes the request that names just the partitions with offsets, of the topics that the client may describe.
+func (c *connection) everyTopic(view *catalog.Catalog, offsets fetchedOffsets) (topics []kmsg.OffsetFetchRequestGroupTopic, refs []topicRef) {
 	indexes := map[*catalog.Topic][]int32{}
 	for id := range offsets {
 		if topic := view.Topic(id.Topic); topic != nil {
 			indexes[topic] = append(indexes[topic], id.Index)
 		}
 	}
-	var topics []kmsg.OffsetFetchRequestGroupTopic
 	for _, topic := range slices.SortedFunc(maps.Keys(indexes), func(a, b *catalog.Topic) int { return cmp.Compare(a.Name, b.Name) }) {
+		if !c.may(access.Describe, access.Topic(topic.Name)) {
+			continue
+		}
 		slices.Sort(indexes[topic])
+		refs = append(refs, topicRef{name: topic.Name, topic: topic})
 		topics = append(topics, kmsg.OffsetFetchRequestGroupTopic{Topic: topic.Name, TopicID: topic.ID, Partitions: indexes[topic]})
 	}
-	return topics
+	return topics, refs
 }
 
-func offsetsOf(view *catalog.Catalog, version int16, wanted []kmsg.OffsetFetchRequestGroupTopic, offsets fetchedOffsets, refused error) (topics []kmsg.OffsetFetchResponseGroupTopic) {
+// offsetsOf takes a ref for each topic that is wanted.
+func offsetsOf(wanted []kmsg.OffsetFetchRequestGroupTopic, refs []topicRef, offsets fetchedOffsets, refused error) (topics []kmsg.OffsetFetchResponseGroupTopic) {
 	answered := make(map[catalog.PartitionID]bool, len(offsets))
-	for _, topic := range wanted {
-		ref := offsetsTopic(view, version, topic.Topic, topic.TopicID)
+	for i, topic := range wanted {
+		ref := refs[i]
 		result := kmsg.OffsetFetchResponseGroupTopic{Topic: topic.Topic, TopicID: topic.TopicID}
 		for _, index := range topic.Partitions {
 			// A partition that does not exist has no offset, which is no error.
@@ -123,8 +133,8 @@ func offsetsOf(view *catalog.Catalog, version int16, wanted []kmsg.OffsetFetchRe
 			}
 			answered[id] = true
 			err := refused
-			if ref.err != nil && version >= firstOffsetsByTopicID {
-				err = kerr.UnknownTopicID
+			if ref.unknownID() || ref.denied() {
+				err = cmp.Or(refused, ref.err)
 			} else if offset.Unstable {
 				err = kerr.UnstableOffsetCommit
 			}

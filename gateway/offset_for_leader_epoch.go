@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/troupe/troupe/partitions/access"
 	"github.com/troupe/troupe/partitions/batch"
 	"github.com/troupe/troupe/partitions/replica"
 )
@@ -18,10 +19,14 @@ func startOffsetForLeaderEpoch(c *connection, _ *request, message *kmsg.OffsetFo
 	for _, topic := range message.Topics {
 		results := make([]kmsg.OffsetForLeaderEpochResponseTopicPartition, len(topic.Partitions))
 		response.Topics = append(response.Topics, kmsg.OffsetForLeaderEpochResponseTopic{Topic: topic.Topic, Partitions: results})
+		ref := topicByName(view, topic.Topic)
+		if !c.may(access.ClusterAction, access.Cluster) {
+			ref = c.authorizeTopic(access.Describe, ref)
+		}
 		for i, partition := range topic.Partitions {
 			result := &results[i]
 			result.Partition, result.LeaderEpoch, result.EndOffset = partition.Partition, int32(batch.NoLeaderEpoch), int64(batch.NoOffset)
-			id, err := topicByName(view, topic.Topic).partition(partition.Partition)
+			id, err := ref.partition(partition.Partition)
 			if result.ErrorCode = codeOf(err); err != nil {
 				continue
 			}

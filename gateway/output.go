@@ -47,6 +47,8 @@ func limitUnsent(socket syscall.RawConn) {
 type output struct {
 	bytes   []byte
 	splices []splice
+	// sealed means that bytes has been encrypted, and has no splices.
+	sealed bool
 	// load leaves the connection's window once all this is written.
 	load admission.Load
 }
@@ -71,12 +73,14 @@ func (o *output) begin(r *request) frameStart {
 	return start
 }
 
-func (o *output) end(start frameStart) {
-	size := len(o.bytes) - start.bytes - lengthSize
+// end returns the size of the reply.
+func (o *output) end(start frameStart) (size int) {
+	size = len(o.bytes) - start.bytes - lengthSize
 	for _, spliced := range o.splices[start.splices:] {
 		size += spliced.region.Size()
 	}
 	binary.BigEndian.PutUint32(o.bytes[start.bytes:], uint32(size))
+	return size
 }
 
 // appendResponse appends a whole reply, or nothing.
@@ -92,6 +96,9 @@ func (o *output) appendResponse(r *request, response kmsg.Response) error {
 	o.end(start)
 	return nil
 }
+
+// appendToken appends a frame of SASL's that has no header.
+func (o *output) appendToken(token []byte) { o.bytes = kbin.AppendBytes(o.bytes, token) }
 
 func (o *output) appendRegion(region log.Region) {
 	if region.Size() > 0 {

@@ -17,6 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/troupe/troupe/coordinator/producer"
+	"github.com/troupe/troupe/partitions/access"
 	"github.com/troupe/troupe/partitions/batch"
 	"github.com/troupe/troupe/partitions/catalog"
 	"github.com/troupe/troupe/partitions/config"
@@ -58,6 +59,8 @@ type production struct {
 	// checkBy is when the checking of its batches ends. A few bytes may take long
 	// to decompress, and a request may have thousands of such batches.
 	checkBy time.Time
+	// throttledUntil is zero for a client that has no quota.
+	throttledUntil time.Time
 	// writes has an entry for each batch, if someone watched when the request came.
 	watched bool
 	writes  []tracedWrite
@@ -75,11 +78,18 @@ func startProduce(c *connection, r *request) (task, error) {
 	p.result.Version, p.result.Topics = r.version, make([]kmsg.ProduceResponseTopic, len(parsed.topics))
 
 	view := c.gateway.options.Catalog.Current()
+	p.throttledUntil = c.throttleProduce(view, r)
+	refused := c.authorizeTransactional(&parsed)
 	for i, topic := range parsed.topics {
 		if r.version >= firstProduceByID {
 			p.topics[i] = topicByID(view, topic.id)
 		} else {
 			p.topics[i] = topicByName(view, topic.name)
+		}
+		if refused != nil {
+			p.topics[i] = topicRef{name: p.topics[i].name, err: refused}
+		} else {
+			p.topics[i] = c.authorizeTopic(access.Write, p.topics[i])
 		}
 		results := make([]kmsg.ProduceResponseTopicPartition, len(topic.partitions))
 		p.result.Topics[i] = kmsg.ProduceResponseTopic{Topic: topic.name, TopicID: topic.id, Partitions: results}
@@ -90,6 +100,25 @@ func startProduce(c *connection, r *request) (task, error) {
 	r.produce.topics, p.parsed.topics = nil, nil
 	p.start()
 	return p, nil
+}
+
+// authorizeTransactional refuses the whole of a request that has a batch of a transaction
+// which is not the client's to write.
+func (c *connection) authorizeTransactional(parsed *produceRequest) error {
+	if c.gateway.authorizer() == nil {
+		return nil
+	}
+	for _, topic := range parsed.topics {
+		for _, partition := range topic.partitions {
+			switch header, _ := batch.ParseHeader(partition.records); {
+			case header.Transactional && parsed.anonymous:
+				return errTransactional
+			case header.Transactional:
+				return c.authorize(access.Write, access.TransactionalID(parsed.transactionalID))
+			}
+		}
+	}
+	return nil
 }
 
 // send hands one partition's batch on, or refuses it.
@@ -186,6 +215,7 @@ func (p *production) reply(c *connection, r *request) error {
 	if r.version >= firstProduceWithHints {
 		p.hintAtLeaders(c)
 	}
+	p.result.ThrottleMillis = millisUntil(p.throttledUntil)
 	return c.ready.appendResponse(r, &p.result)
 }
 

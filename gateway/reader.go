@@ -16,6 +16,8 @@ import (
 
 	"github.com/troupe/troupe/bus/buffer"
 	"github.com/troupe/troupe/gateway/internal/admission"
+	"github.com/troupe/troupe/gateway/internal/sasl"
+	"github.com/troupe/troupe/partitions/config"
 )
 
 const (
@@ -51,6 +53,10 @@ type reader struct {
 	maxFrame    int
 	window      *admission.Window
 	memory      *memory
+	protocol    config.Protocol
+	// session is nil on a listener without SASL. While loggingIn, it belongs to the last request.
+	session   *sasl.Session
+	loggingIn bool
 
 	largestFrame int
 	lastClientID string
@@ -61,6 +67,13 @@ type reader struct {
 
 // next returns the next request, whole and admitted.
 func (d *reader) next(ctx context.Context) (*request, error) {
+	if d.session != nil {
+		return d.nextInSession(ctx)
+	}
+	return d.nextRequest(ctx)
+}
+
+func (d *reader) nextRequest(ctx context.Context) (*request, error) {
 	found, size, err := d.inspect()
 	if err != nil {
 		return nil, err
@@ -125,11 +138,10 @@ func (r *request) costlyToDecode() bool { return r.size*decodeCost > freeWork }
 
 // inspect judges the next frame by its length and key, allocating nothing.
 func (d *reader) inspect() (found *api, size int, err error) {
-	start, err := d.in.Peek(lengthSize)
+	start, size, err := d.peekLength()
 	if err != nil {
 		return nil, 0, err
 	}
-	size = int(int32(binary.BigEndian.Uint32(start)))
 	if size < minFrame || size > d.maxFrame {
 		return nil, 0, d.badLength(start, size)
 	}
@@ -137,6 +149,9 @@ func (d *reader) inspect() (found *api, size int, err error) {
 		return nil, 0, truncated(err, size)
 	}
 	key := kmsg.Key(binary.BigEndian.Uint16(start[lengthSize:]))
+	if err := d.checkSession(key, size); err != nil {
+		return nil, 0, err
+	}
 	switch found = findAPI(d.apis, key); {
 	case found == nil:
 		return nil, 0, d.unknownKey(key, size)
@@ -147,13 +162,20 @@ func (d *reader) inspect() (found *api, size int, err error) {
 	return found, size, nil
 }
 
+func (d *reader) peekLength() (start []byte, size int, err error) {
+	if start, err = d.in.Peek(lengthSize); err != nil {
+		return nil, 0, err
+	}
+	return start, int(int32(binary.BigEndian.Uint32(start))), nil
+}
+
 var httpMethods = []string{"GET ", "HEAD", "POST", "PUT ", "DELE", "OPTI", "PATC", "CONN", "PRI "}
 
 func (d *reader) badLength(start []byte, size int) error {
 	const tlsHandshake, tlsMajorVersion = 0x16, 0x03
 	switch {
 	case start[0] == tlsHandshake && start[1] == tlsMajorVersion:
-		return fmt.Errorf("the client began a TLS handshake, but this port is plaintext; set security.protocol=PLAINTEXT")
+		return fmt.Errorf("the client began a TLS handshake, but this port is plaintext; set security.protocol=%s", d.protocol)
 	case slices.Contains(httpMethods, string(start)):
 		return fmt.Errorf("the client sent HTTP, but this port speaks Kafka's protocol; use a Kafka client, or the --http port")
 	case size < minFrame:

@@ -17,6 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/troupe/troupe/gateway/internal/admission"
+	"github.com/troupe/troupe/partitions/config"
 )
 
 const testMaxFrame = 100 << 20
@@ -24,7 +25,7 @@ const testMaxFrame = 100 << 20
 func newTestReader(source io.Reader, memory *memory) *reader {
 	return &reader{
 		in: bufio.NewReaderSize(source, readAhead), setDeadline: func(time.Time) error { return nil },
-		apis: apis, maxFrame: testMaxFrame, window: admission.NewWindow(), memory: memory,
+		apis: apis, maxFrame: testMaxFrame, window: admission.NewWindow(), memory: memory, protocol: config.Plaintext,
 	}
 }
 

@@ -12,19 +12,25 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/troupe/troupe/coordinator/controller"
+	"github.com/troupe/troupe/partitions/access"
 	"github.com/troupe/troupe/partitions/catalog"
 )
 
-func (g *Gateway) alterReassignments(ctx context.Context, message *kmsg.AlterPartitionAssignmentsRequest) kmsg.Response {
+func (c *connection) alterReassignments(ctx context.Context, message *kmsg.AlterPartitionAssignmentsRequest) kmsg.Response {
 	response := message.ResponseKind().(*kmsg.AlterPartitionAssignmentsResponse)
-	response.AllowReplicationFactorChange = message.AllowReplicationFactorChange
+	if response.ErrorCode, response.ErrorMessage = explain(c.authorize(access.Alter, access.Cluster)); response.ErrorCode == 0 {
+		response.AllowReplicationFactorChange = message.AllowReplicationFactorChange
+	}
 	var commands []controller.Command
 	var results []*kmsg.AlterPartitionAssignmentsResponseTopicPartition
 	for _, topic := range message.Topics {
 		partitions := make([]kmsg.AlterPartitionAssignmentsResponseTopicPartition, len(topic.Partitions))
 		response.Topics = append(response.Topics, kmsg.AlterPartitionAssignmentsResponseTopic{Topic: topic.Topic, Partitions: partitions})
 		for i, wanted := range topic.Partitions {
-			partitions[i].Partition = wanted.Partition
+			if partitions[i].Partition = wanted.Partition; response.ErrorCode != 0 {
+				partitions[i].ErrorCode, partitions[i].ErrorMessage = response.ErrorCode, response.ErrorMessage
+				continue
+			}
 			reassign := &controller.Reassign{
 				Topic: topic.Topic, Index: wanted.Partition, Target: convert[catalog.BrokerID](wanted.Replicas),
 				Cancel: wanted.Replicas == nil, KeepFactor: !message.AllowReplicationFactorChange,
@@ -32,7 +38,7 @@ func (g *Gateway) alterReassignments(ctx context.Context, message *kmsg.AlterPar
 			commands, results = append(commands, controller.Command{Reassign: reassign}), append(results, &partitions[i])
 		}
 	}
-	for i, outcome := range g.command(ctx, commands) {
+	for i, outcome := range c.gateway.command(ctx, commands) {
 		results[i].ErrorCode, results[i].ErrorMessage = explain(outcome.Err)
 	}
 	return response
@@ -44,6 +50,9 @@ func (c *connection) listReassignments(message *kmsg.ListPartitionReassignmentsR
 		asked[topic.Topic] = append(asked[topic.Topic], topic.Partitions...)
 	}
 	response := message.ResponseKind().(*kmsg.ListPartitionReassignmentsResponse)
+	if response.ErrorCode, response.ErrorMessage = explain(c.authorize(access.Describe, access.Cluster)); response.ErrorCode != 0 {
+		return response
+	}
 	for _, topic := range c.gateway.options.Catalog.Current().Topics() {
 		moving, indexes := kmsg.ListPartitionReassignmentsResponseTopic{Topic: topic.Name}, asked[topic.Name]
 		slices.Sort(indexes)

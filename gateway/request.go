@@ -14,9 +14,11 @@ import (
 
 // request is one frame from a client, from its arrival until it is answered.
 type request struct {
-	api           *api
-	version       int16
-	flexible      bool
+	api      *api
+	version  int16
+	flexible bool
+	// unframed marks a token of SASL's that came with no header.
+	unframed      bool
 	correlationID int32
 	clientID      string
 	// arrived is when its turn came to be read.

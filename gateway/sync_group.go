@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/troupe/troupe/partitions/access"
 	"github.com/troupe/troupe/partitions/refusal"
 )
 
@@ -28,7 +29,7 @@ func startSyncGroup(c *connection, r *request, message *kmsg.SyncGroupRequest) t
 	response := message.ResponseKind().(*kmsg.SyncGroupResponse)
 	asking := newConsultation(c, r, response)
 	asking.atBarrier(r, 0)
-	refused := checkNames(message.Group)
+	refused := c.checkGroup(access.Read, message.Group)
 	if r.version >= firstSyncWithProtocol && (message.ProtocolType == nil || message.Protocol == nil) {
 		refused = errNoProtocol
 	}

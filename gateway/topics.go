@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -51,6 +52,11 @@ func topicByID(view *catalog.Catalog, id catalog.TopicID) topicRef {
 	}
 	return topicRef{name: id.String(), err: errUnknownTopicID}
 }
+
+func (t topicRef) unknownID() bool { return errors.Is(t.err, errUnknownTopicID) }
+
+// denied reports whether the topic is hidden from the client, whether or not it exists.
+func (t topicRef) denied() bool { return errors.Is(t.err, kerr.TopicAuthorizationFailed) }
 
 func (t topicRef) partition(index int32) (catalog.PartitionID, error) {
 	if t.err != nil {

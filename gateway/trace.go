@@ -83,6 +83,7 @@ func (c *connection) traceReply(r *request, response kmsg.Response) {
 	d.groupReply(response)
 	d.transactionReply(response)
 	d.adminReply(response)
+	d.accessReply(response)
 	d.reply(response)
 	if len(r.parties.topics) > 0 {
 		d.topics = r.parties.topics // These have their partitions.

@@ -104,8 +104,8 @@ func (d *digest) adminReply(response kmsg.Response) {
 		d.fail(response.ErrorCode)
 	case *kmsg.ListConfigResourcesResponse:
 		d.fail(response.ErrorCode)
-	case *kmsg.DescribeACLsResponse, *kmsg.CreateACLsResponse, *kmsg.DeleteACLsResponse:
-		d.fail(codeOf(errNoAuthorizer))
+	case *kmsg.DescribeLogDirsResponse:
+		d.fail(response.ErrorCode)
 	}
 }
 

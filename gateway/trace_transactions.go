@@ -98,6 +98,7 @@ func (d *digest) transactionReply(response kmsg.Response) {
 		d.fail(response.ErrorCode)
 		d.transactor(d.transaction, response.ProducerID, response.ProducerEpoch)
 	case *kmsg.AddPartitionsToTxnResponse:
+		d.fail(response.ErrorCode)
 		for _, transaction := range response.Transactions {
 			for _, topic := range transaction.Topics {
 				d.topic(topic.Topic, 0)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/troupe/troupe/partitions/access"
 	"github.com/troupe/troupe/partitions/catalog"
 )
 
@@ -23,6 +24,10 @@ var LatencyBounds = [...]time.Duration{
 // Traffic is what a gateway has served since it started.
 type Traffic struct {
 	Connections int
+	// FailedLogins counts connections, by TLS or by SASL, and Denials the operations that ACLs have refused.
+	FailedLogins, Denials uint64
+	// ThrottledSeconds is how long clients have been told to wait, all together, for each kind of quota.
+	ThrottledSeconds map[access.Flow]float64
 	// Requests has every API that is served, and Topics every topic that exists.
 	Requests map[kmsg.Key]Latencies
 	Topics   map[string]TopicTraffic
@@ -41,6 +46,11 @@ type TopicTraffic struct{ ProducedRecords, ProducedBytes, RefusedBatches, Fetche
 // Traffic reads the counters.
 func (g *Gateway) Traffic() Traffic {
 	traffic := Traffic{Connections: g.door.Count(), Requests: map[kmsg.Key]Latencies{}, Topics: map[string]TopicTraffic{}}
+	traffic.FailedLogins, traffic.Denials = g.refusals.failedLogins.Load(), g.refusals.denials.Load()
+	traffic.ThrottledSeconds = map[access.Flow]float64{}
+	for flow := range g.refusals.throttled {
+		traffic.ThrottledSeconds[access.Flow(flow)] = float64(g.refusals.throttled[flow].Load()) / 1e3
+	}
 	for _, served := range g.apis {
 		counter := &g.latencies[served.key]
 		read := Latencies{Seconds: float64(counter.microseconds.Load()) / 1e6}
@@ -56,6 +66,12 @@ func (g *Gateway) Traffic() Traffic {
 		}
 	}
 	return traffic
+}
+
+type refusalCounters struct {
+	failedLogins, denials atomic.Uint64
+	// throttled is in milliseconds, by flow.
+	throttled [len(access.Rates{})]atomic.Int64
 }
 
 type latencyCounter struct {

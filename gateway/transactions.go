@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/troupe/troupe/coordinator/transaction"
+	"github.com/troupe/troupe/partitions/access"
 	"github.com/troupe/troupe/partitions/batch"
 	"github.com/troupe/troupe/partitions/refusal"
 )
@@ -41,6 +42,13 @@ func checkTransactionalID(id string) error {
 		return errBadTransactionalID
 	}
 	return nil
+}
+
+func (c *connection) authorizeOffsetsInTransaction(transactionalID, groupID string) error {
+	if err := c.authorize(access.Write, access.TransactionalID(transactionalID)); err != nil {
+		return err
+	}
+	return c.authorize(access.Read, access.Group(groupID))
 }
 
 // askTransaction sends a transactional id a call.

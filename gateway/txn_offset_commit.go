@@ -37,8 +37,10 @@ func startTxnOffsetCommit(c *connection, r *request, message *kmsg.TxnOffsetComm
 		Producer: new(producerOf(message.ProducerID, message.ProducerEpoch)),
 	}}
 	response := message.ResponseKind().(*kmsg.TxnOffsetCommitResponse)
+	refused := c.authorizeOffsetsInTransaction(message.TransactionalID, message.Group)
 	for _, topic := range message.Topics {
-		ref, results := txnOffsetsTopic(view, r.version, topic.Topic, topic.TopicID), make([]kmsg.TxnOffsetCommitResponseTopicPartition, len(topic.Partitions))
+		ref := c.committable(txnOffsetsTopic(view, r.version, topic.Topic, topic.TopicID), refused)
+		results := make([]kmsg.TxnOffsetCommitResponseTopicPartition, len(topic.Partitions))
 		response.Topics = append(response.Topics, kmsg.TxnOffsetCommitResponseTopic{Topic: topic.Topic, TopicID: topic.TopicID, Partitions: results})
 		for i, partition := range topic.Partitions {
 			results[i].Partition = partition.Partition

@@ -11,15 +11,19 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/troupe/troupe/coordinator/controller"
+	"github.com/troupe/troupe/partitions/access"
 	"github.com/troupe/troupe/partitions/catalog"
 )
 
-func (g *Gateway) unregisterBroker(ctx context.Context, message *kmsg.UnregisterBrokerRequest) kmsg.Response {
+func (c *connection) unregisterBroker(ctx context.Context, message *kmsg.UnregisterBrokerRequest) kmsg.Response {
+	g, response := c.gateway, message.ResponseKind().(*kmsg.UnregisterBrokerResponse)
+	if response.ErrorCode, response.ErrorMessage = explain(c.authorize(access.Alter, access.Cluster)); response.ErrorCode != 0 {
+		return response
+	}
 	remove := &controller.RemoveBroker{ID: catalog.BrokerID(message.BrokerID)}
 	if broker := g.options.Catalog.Current().Broker(remove.ID); broker != nil {
 		remove.RaftID = broker.RaftID
 	}
-	response := message.ResponseKind().(*kmsg.UnregisterBrokerResponse)
 	response.ErrorCode, response.ErrorMessage = explain(g.command(ctx, []controller.Command{{RemoveBroker: remove}})[0].Err)
 	return response
 }

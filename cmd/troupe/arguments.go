@@ -72,6 +72,9 @@ func splitCommandLine(commands []*cli.Command, args []string) (commandLine, erro
 		case arg == "-", !strings.HasPrefix(arg, "-"):
 			line.words = append(line.words, arg)
 			continue
+		case name == "--password", name == "-password":
+			// Its value would be taken for a command or an argument, and repeated in the message.
+			return line, usagef("others can read a command line, so there is no --password; give --password-file, or set %s", passwordVariable)
 		}
 		line.flags, line.flagNames = append(line.flags, arg), append(line.flagNames, name)
 		flag := findFlagAnywhere(commands, name)

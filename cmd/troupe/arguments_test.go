@@ -111,7 +111,7 @@ func TestEveryFlagHasAVariableAnEntryInTheReferenceAndOneShape(t *testing.T) {
 	for command := range everyCommand(newApp().Commands) {
 		for _, flag := range command.Flags {
 			name, described := flag.Names()[0], flag.(cli.DocGenerationFlag)
-			if name == "execute" || name == "partitions" && command.Name == "alter" {
+			if name == "execute" || name == "cancel" || name == "partitions" && command.Name == "alter" || spellsACLs(command, name) {
 				require.Empty(t, described.GetEnvVars())
 			} else {
 				require.Regexp(t, "^TROUPE_[A-Z_]+$", strings.Join(described.GetEnvVars(), " "))
@@ -123,6 +123,10 @@ func TestEveryFlagHasAVariableAnEntryInTheReferenceAndOneShape(t *testing.T) {
 			takesValue[name] = described.TakesValue()
 		}
 	}
+}
+
+func spellsACLs(command *cli.Command, flag string) bool {
+	return findFlag(command, "--principal") != nil && findFlag(clientCommand(new(cli.Command), nil), "--"+flag) == nil
 }
 
 func listen(t *testing.T) net.Listener {

@@ -35,6 +35,33 @@ func pprofFlag(into *bool) cli.Flag {
 	return toggle(into, "pprof", "serve Go's profiles on the HTTP port, under /debug/pprof/")
 }
 
+func secretFlags(own, observer *string, insecure *bool) []cli.Flag {
+	return []cli.Flag{
+		option(own, "secret-file", "", someText, "guard the bus and the HTTP port with the brokers' secret in `FILE`, and with --tls-cert by TLS too"),
+		option(observer, "observer-secret-file", "", someText, "let whoever has the secret in `FILE` trace and ask, and do no more"),
+		toggle(insecure, "insecure", "let the bus and the HTTP port be off loopback with no secret"),
+	}
+}
+
+func firstUserFlags(name, passwordFile *string) []cli.Flag {
+	return []cli.Flag{
+		option(name, "first-user", "", someText, "create the user `NAME` if the cluster has none"),
+		option(passwordFile, "first-password-file", "", someText, "read that user's password from `FILE`"),
+	}
+}
+
+// firstPassword returns "" if there is no file.
+func firstPassword(path string) (string, error) {
+	if path == "" {
+		return "", nil
+	}
+	password, err := readPasswordFile(path)
+	if err != nil {
+		return "", fmt.Errorf("--first-password-file: %w", err)
+	}
+	return password, nil
+}
+
 func setFlag() cli.Flag {
 	return repeatable("set", "set one of Kafka's broker configs, as `NAME=VALUE`")
 }
@@ -65,7 +92,7 @@ func (o *logOptions) newLogger(c *cli.Context) *slog.Logger {
 type brokers interface {
 	ListenerAddrs(name string) []string
 	BusAddr() string
-	HTTPAddr() string
+	ConsoleURL() string
 	Failed() <-chan error
 	Close() error
 }
@@ -77,8 +104,8 @@ func describeAddresses(p *page, kafka string, furtherListeners []string, b broke
 		p.row("  Kafka, "+name, strings.Join(b.ListenerAddrs(name), ","))
 	}
 	p.row("  Bus", b.BusAddr())
-	if address := b.HTTPAddr(); address != "" {
-		p.row("  Console", "http://"+address+"/")
+	if console := b.ConsoleURL(); console != "" {
+		p.row("  Console", console)
 	}
 	p.row("  Data", dataDir)
 }

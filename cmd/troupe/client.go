@@ -1,9 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -27,8 +29,11 @@ const (
 // client is what a command that speaks Kafka works with.
 type client struct {
 	seeds []string
-	json  bool
-	out   io.Writer
+	// id is the client id, if not the default.
+	id       string
+	security security
+	json     bool
+	out      io.Writer
 
 	kafka *kgo.Client
 	// bootstrap answers every question about the cluster, so that one command
@@ -43,9 +48,16 @@ func clientCommand(command *cli.Command, action func(*cli.Context, *client) erro
 	servers := option(&cl.seeds, "bootstrap-server", "localhost:9092", commaSeparated(remoteAddress),
 		"find the cluster through the broker at `HOST:PORT`, or any of several with commas between")
 	servers.Aliases = []string{"b"}
-	command.Flags = append(command.Flags, servers, toggle(&cl.json, "json", "print JSON"))
+	var flags securityFlags
+	var configFile string
+	command.Flags = slices.Concat(command.Flags, []cli.Flag{servers, toggle(&cl.json, "json", "print JSON")}, flags.flags(), []cli.Flag{
+		option(&configFile, "command-config", "", someText, "take what the flags leave unsaid about connecting from a Kafka client.properties `FILE`"),
+	})
 	command.Action = func(c *cli.Context) error {
 		cl.out = c.App.Writer
+		if err := cl.configure(c, &flags, configFile); err != nil {
+			return err
+		}
 		defer cl.close()
 		if err := action(c, &cl); err != nil {
 			return fmt.Errorf("%w%s", err, cl.unreached.note())
@@ -55,17 +67,40 @@ func clientCommand(command *cli.Command, action func(*cli.Context, *client) erro
 	return command
 }
 
+// configure settles how to connect. A flag or its variable beats the file.
+func (cl *client) configure(c *cli.Context, flags *securityFlags, configFile string) error {
+	file, err := readClientProperties(configFile)
+	if err != nil {
+		return err
+	}
+	servers, err := file.servers()
+	if err == nil && servers != nil && !c.IsSet("bootstrap-server") {
+		// Through the flag, since some commands ask whether it was given.
+		err = c.Set("bootstrap-server", strings.Join(servers, ","))
+	}
+	if err != nil {
+		return err
+	}
+	if cl.id, err = parseSetting(file, anyText, "client.id"); err != nil {
+		return err
+	}
+	if cl.security, err = flags.over(c, file); err != nil {
+		return err
+	}
+	warn(c, file.ignored()...)
+	return nil
+}
+
 func (cl *client) newKafka(options ...kgo.Opt) (*kgo.Client, error) {
-	return kgo.NewClient(append([]kgo.Opt{
+	return kgo.NewClient(slices.Concat([]kgo.Opt{
 		kgo.SeedBrokers(cl.seeds...),
-		kgo.ClientID("troupe"),
-		kgo.DialTimeout(greetTimeout),
+		kgo.ClientID(cmp.Or(cl.id, "troupe")),
 		kgo.DisableClientMetrics(),
 		kgo.WithHooks(&cl.unreached),
 		// The defaults would take seconds to notice a new leader.
 		kgo.MetadataMinAge(retryPause),
 		kgo.RetryBackoffFn(func(failures int) time.Duration { return time.Duration(min(failures, 10)) * retryPause }),
-	}, options...)...)
+	}, cl.security.options(), options)...)
 }
 
 // connect settles on the first bootstrap server to answer. It waits until the
@@ -77,9 +112,11 @@ func (cl *client) connect(ctx context.Context) (err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	greetings := cl.greet(ctx, cl.seeds)
+	var disagreement error
 	for range cl.seeds {
 		answer := <-greetings
 		if err = answer.err; err != nil {
+			disagreement = cmp.Or(disagreement, cl.security.diagnose(answer))
 			continue
 		}
 		// kgo would go on trying the dead ones. It learns of the other brokers from this one.
@@ -89,6 +126,10 @@ func (cl *client) connect(ctx context.Context) (err error) {
 		}
 		return err
 	}
+	// It says more than the silence of another server does.
+	if disagreement != nil {
+		return disagreement
+	}
 	return fmt.Errorf("cannot reach a broker at %s (%w); start one with \"troupe dev\", or give its Kafka address as --bootstrap-server",
 		strings.Join(cl.seeds, ","), rootCause(err))
 }
@@ -97,15 +138,18 @@ func (cl *client) connect(ctx context.Context) (err error) {
 type greeting struct {
 	address string
 	err     error
+	// answered is set if the broker got as far as listing its versions.
+	answered bool
 }
 
 // greet tries every address at once, and sends a greeting for each within greetTimeout.
 func (cl *client) greet(ctx context.Context, addresses []string) <-chan greeting {
 	greetings := make(chan greeting, len(addresses))
 	for _, address := range addresses {
-		kafka, err := cl.newKafka(kgo.SeedBrokers(address))
+		var answered versionsAnswered
+		kafka, err := cl.newKafka(kgo.SeedBrokers(address), kgo.WithHooks(&answered))
 		if err != nil {
-			greetings <- greeting{address, err}
+			greetings <- greeting{address: address, err: err}
 			continue
 		}
 		go func() {
@@ -115,7 +159,7 @@ func (cl *client) greet(ctx context.Context, addresses []string) <-chan greeting
 			request := kmsg.NewPtrMetadataRequest()
 			request.Topics = []kmsg.MetadataRequestTopic{}
 			_, err := kafka.SeedBrokers()[0].Request(ctx, request)
-			greetings <- greeting{address, err}
+			greetings <- greeting{address, err, answered.Load()}
 		}()
 	}
 	return greetings
@@ -145,13 +189,15 @@ func (cl *client) Request(ctx context.Context, request kmsg.Request) (kmsg.Respo
 // result is what a command found or did. Its JSON is a promise to scripts.
 type result interface{ describe(*page) }
 
-func (cl *client) print(r result) error {
-	if cl.json {
-		return writeJSON(cl.out, r)
+func (cl *client) print(r result) error { return writeResult(cl.out, r, cl.json) }
+
+func writeResult(w io.Writer, r result, json bool) error {
+	if json {
+		return writeJSON(w, r)
 	}
 	var p page
 	r.describe(&p)
-	return p.writeTo(cl.out)
+	return p.writeTo(w)
 }
 
 // only returns the answer to a request about one thing.

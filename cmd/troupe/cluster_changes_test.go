@@ -197,7 +197,9 @@ func TestAnInterruptedMoveGoesOnUntilItIsCancelled(t *testing.T) {
 
 	// The throttle has gone with it. In one process, a removed broker is added again by its restart.
 	output(t, "cluster remove 3 --execute"+through)
-	require.Eventually(t, func() bool { return strings.Contains(output(t, "fault list --bus "+cluster.BusAddr()), "Broker 3 is killed") }, patience, 10*time.Millisecond)
+	require.Eventually(t, func() bool {
+		return strings.Contains(output(t, "fault list --bus "+cluster.BusAddr()), "Broker 3 is killed")
+	}, patience, 10*time.Millisecond)
 	require.NoError(t, cluster.Restart(t.Context(), 3))
 	require.Contains(t, output(t, "cluster rebalance --execute"+through), "copies 1 replica")
 }

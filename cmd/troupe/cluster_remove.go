@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -32,6 +33,9 @@ func clusterRemoveCommand() *cli.Command {
 		return r.run(plan, func() error { return r.finish(plan) })
 	})
 }
+
+// maxIdlePlans gives the broker that is asked time to hear of a topic that the controller has just placed.
+const maxIdlePlans = 10
 
 type removal struct {
 	*mover
@@ -109,13 +113,21 @@ func (r *removal) checkQuorum(now *layout) error {
 
 // finish plans again as long as new topics are placed on the broker meanwhile.
 func (r *removal) finish(plan *movePlan) error {
-	for next := plan; ; {
+	for next, idle := plan, 0; ; {
 		if err := r.carryOut(next); err != nil {
 			return err
 		}
 		code, err := r.unregister()
-		if code != kerr.InvalidReplicaAssignment.Code {
+		switch {
+		case code != kerr.InvalidReplicaAssignment.Code:
 			return err
+		case len(next.Moves) > 0:
+			idle = 0
+		case idle == maxIdlePlans:
+			return fmt.Errorf("%v holds replicas of topics that this user cannot see; log in as one who may describe every topic", r.id)
+		default:
+			idle++
+			time.Sleep(retryPause)
 		}
 		if next, err = r.plan(); err != nil {
 			return err

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"net"
@@ -11,16 +12,19 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/urfave/cli/v2"
+
+	"github.com/troupe/troupe/bus"
+	"github.com/troupe/troupe/internal/certificates"
 )
 
 func clusterStatusCommand() *cli.Command {
-	var bus string
+	var o busOptions
 	return clientCommand(&cli.Command{
 		Name: "status", Usage: "show the quorum, the brokers, and the partitions that are short of replicas",
 		Description: "Asks every broker over the bus. With --bootstrap-server and no --bus it asks as a Kafka client,\n" +
 			"which cannot see disks or the quorum.",
-		Flags: []cli.Flag{option(&bus, "bus", defaultBus, remoteAddress, "find the cluster through the bus at `HOST:PORT`")},
-	}, func(c *cli.Context, cl *client) error { return showClusterStatus(c, cl, bus) })
+		Flags: o.flagsButTLS(),
+	}, func(c *cli.Context, cl *client) error { return showClusterStatus(c, cl, o) })
 }
 
 type clusterStatus struct {
@@ -59,18 +63,25 @@ type troubledPartition struct {
 
 // showClusterStatus never turns to a default address once it has been given another,
 // since that may be another cluster's.
-func showClusterStatus(c *cli.Context, cl *client, bus string) (err error) {
+func showClusterStatus(c *cli.Context, cl *client, o busOptions) error {
+	o.tls = certificates.Files{Certificate: c.String("tls-cert"), Key: c.String("tls-key"), Authorities: c.String("tls-ca")}
+	ctx, err := o.withCredentials(c)
+	if err != nil {
+		return err
+	}
 	var status clusterStatus
 	switch busGiven, kafkaGiven := c.IsSet("bus"), c.IsSet("bootstrap-server"); {
 	case kafkaGiven && !busGiven:
 		status, err = askStatus(c.Context, cl)
 	case busGiven && !kafkaGiven:
-		status, err = surveyStatus(c.Context, bus)
+		status, err = surveyStatus(ctx, o.address)
 		err = surveyFailure(err)
 	default:
 		var unreachable error
-		if status, unreachable = surveyStatus(c.Context, bus); unreachable != nil {
-			status, err = askStatus(c.Context, cl)
+		if status, unreachable = surveyStatus(ctx, o.address); unreachable != nil {
+			if status, err = askStatus(c.Context, cl); err != nil && errors.As(unreachable, new(bus.Denial)) {
+				err = surveyFailure(unreachable) // The cluster is there, which Kafka's error would hide.
+			}
 			status.doubts = append(status.doubts, surveyFailure(unreachable).Error())
 		}
 	}

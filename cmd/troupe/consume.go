@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -210,7 +211,7 @@ func explainFetch(c *cli.Context, failed kgo.FetchError) error {
 	case errors.Is(failed.Err, kerr.UnknownTopicID), errors.Is(failed.Err, kerr.UnknownTopicOrPartition):
 		return deletedWhileRead(failed.Topic)
 	}
-	return fmt.Errorf("cannot read %s/%d: %w", failed.Topic, failed.Partition, failed.Err)
+	return fmt.Errorf("cannot read %s/%d: %w", failed.Topic, failed.Partition, cmp.Or(unauthorised(failed.Err), failed.Err))
 }
 
 func deletedWhileRead(topic string) error {

@@ -86,6 +86,9 @@ func (cl coordinators) Request(ctx context.Context, request kmsg.Request) (kmsg.
 		time.Sleep(retryPause)
 		response, err = cl.askAfresh(ctx, request)
 	}
+	if denied := unauthorised(err); denied != nil {
+		return nil, denied
+	}
 	if err != nil {
 		return nil, fmt.Errorf("a coordinator did not answer %s (%w); \"troupe cluster status\" shows what is down",
 			kmsg.NameForKey(request.Key()), rootCause(err))

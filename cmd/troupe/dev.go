@@ -25,6 +25,7 @@ const defaultPort = 9092
 type devOptions struct {
 	config                     troupe.Config
 	listen, advertise          string
+	firstPasswordFile          string
 	temp, json, exitWithParent bool
 	log                        logOptions
 }
@@ -34,7 +35,7 @@ func devCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "dev",
 		Usage: "run a whole cluster in this process",
-		Flags: append([]cli.Flag{
+		Flags: slices.Concat([]cli.Flag{
 			option(&o.config.Brokers, "brokers", "3", between(1, 15), "run `N` brokers"),
 			option(&o.config.Port, "port", strconv.Itoa(defaultPort), between(0, math.MaxUint16),
 				"serve Kafka clients on `PORT` and those after it, or with 0 take free ports for everything"),
@@ -52,7 +53,8 @@ func devCommand() *cli.Command {
 			toggle(&o.exitWithParent, "exit-with-parent", "stop when the process that started this one has ended"),
 			o.log.levelFlag("warn"),
 			o.log.formatFlag(),
-		}, tlsFlags((*certificates.Files)(&o.config.TLS))...),
+		}, secretFlags(&o.config.SecretFile, &o.config.ObserverSecretFile, &o.config.Insecure), tlsFlags((*certificates.Files)(&o.config.TLS)),
+			firstUserFlags(&o.config.FirstUser, &o.firstPasswordFile)),
 		Action: o.run,
 	}
 }
@@ -65,6 +67,9 @@ func (o *devOptions) run(c *cli.Context) (err error) {
 		o.config.DataDir = ""
 	}
 	if o.config.Settings, err = assignments(c, "set"); err != nil {
+		return err
+	}
+	if o.config.FirstPassword, err = firstPassword(o.firstPasswordFile); err != nil {
 		return err
 	}
 	if o.config.Topics, err = devTopics(listed(c, "topic")); err != nil {
@@ -184,6 +189,12 @@ func (o *devOptions) banner(cluster *troupe.Cluster) *page {
 	}
 	if cluster.BusAddr() != defaultBus {
 		bus = " --bus " + cluster.BusAddr()
+	}
+	if o.config.SecretFile != "" {
+		bus += " --secret-file " + o.config.SecretFile
+		if files := o.config.TLS; files.Certificate != "" {
+			bus += " --tls-ca " + cmp.Or(files.Authorities, files.Certificate)
+		}
 	}
 	program := programName(os.Args[0])
 	var p page

@@ -60,7 +60,37 @@ func refused(code int16, message *string) error {
 	if message != nil && *message != "" {
 		reason = *message
 	}
-	return fmt.Errorf("%s (%s)", strings.TrimSuffix(reason, "."), known.Message)
+	return refusal{known, strings.TrimSuffix(reason, ".")}
+}
+
+// refusal is an error code with the broker's reason. errors.Is matches it with its kerr.
+type refusal struct {
+	code   *kerr.Error
+	reason string
+}
+
+func (r refusal) Is(target error) bool { return target == error(r.code) }
+
+func (r refusal) Error() string {
+	if resource, found := guardedBy[r.code]; found {
+		return fmt.Sprintf("this user is not authorised to do that to the %s (%s); log in as another, or have an administrator allow it with \"troupe acl add --%[1]s\"",
+			resource, r.code.Message)
+	}
+	return fmt.Sprintf("%s (%s)", r.reason, r.code.Message)
+}
+
+// guardedBy has the flag of "troupe acl" for each code that means "not authorised".
+var guardedBy = map[*kerr.Error]string{
+	kerr.TopicAuthorizationFailed: "topic", kerr.GroupAuthorizationFailed: "group",
+	kerr.ClusterAuthorizationFailed: "cluster", kerr.TransactionalIDAuthorizationFailed: "transactional-id",
+}
+
+// unauthorised is refused for an error of kgo's that means "not authorised", and nil for any other.
+func unauthorised(err error) error {
+	if code, ok := errors.AsType[*kerr.Error](err); ok && guardedBy[code] != "" {
+		return refused(code.Code, nil)
+	}
+	return nil
 }
 
 func noSuchTopic(topic string) error {

@@ -13,7 +13,7 @@ import (
 )
 
 type faultOptions struct {
-	bus   string
+	bus   busOptions
 	fault fault.Fault
 	json  bool
 }
@@ -48,9 +48,7 @@ func faultCommand() *cli.Command {
 		},
 	}
 	for _, subcommand := range command.Subcommands {
-		subcommand.Flags = append(subcommand.Flags,
-			option(&o.bus, "bus", defaultBus, remoteAddress, "find the cluster through the bus at `HOST:PORT`"),
-			toggle(&o.json, "json", "print JSON"))
+		subcommand.Flags = slices.Concat(subcommand.Flags, o.bus.flags(), []cli.Flag{toggle(&o.json, "json", "print JSON")})
 	}
 	return command
 }
@@ -69,7 +67,11 @@ func (o *faultOptions) causing(action fault.Action, arguments, usage string, fla
 				return usagef("%s cannot be %q: %v", name, text, err)
 			}
 		}
-		if err := fault.Cause(c.Context, o.bus, o.fault); err != nil {
+		ctx, err := o.bus.withCredentials(c)
+		if err != nil {
+			return err
+		}
+		if err := fault.Cause(ctx, o.bus.address, o.fault); err != nil {
 			return o.explain(err)
 		}
 		if o.json {
@@ -97,7 +99,11 @@ func (o *faultOptions) takeArgument(name, text string) (err error) {
 }
 
 func (o *faultOptions) list(c *cli.Context) error {
-	faults, err := fault.List(c.Context, o.bus)
+	ctx, err := o.bus.withCredentials(c)
+	if err != nil {
+		return err
+	}
+	faults, err := fault.List(ctx, o.bus.address)
 	switch {
 	case err != nil:
 		return o.explain(err)
@@ -122,7 +128,7 @@ func describeFaults(faults ...fault.Fault) *page {
 
 func (o *faultOptions) explain(err error) error {
 	if errors.Is(err, fault.ErrNoBus) {
-		return fmt.Errorf("cannot reach a bus at %s (%w); start brokers with \"troupe dev\", or give a broker's --bus address", o.bus, rootCause(err))
+		return noBus(o.bus.address, err)
 	}
 	return err
 }

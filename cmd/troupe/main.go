@@ -10,7 +10,6 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"slices"
 	"syscall"
 	"time"
@@ -55,7 +54,7 @@ func awaitInsistence(signals <-chan os.Signal, interrupt func()) {
 // asks the command to stop cleanly.
 func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	if slices.Equal(args, []string{"--version"}) {
-		fmt.Fprintln(stdout, "troupe", version())
+		fmt.Fprintln(stdout, "troupe", thisBuild().Version)
 		return 0
 	}
 	app := newApp()
@@ -74,14 +73,6 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	return exitFailure
 }
 
-// version is the module's, which Go takes from the tag or the commit that it builds.
-func version() string {
-	if build, found := debug.ReadBuildInfo(); found && build.Main.Version != "" {
-		return build.Main.Version
-	}
-	return "(devel)"
-}
-
 func newApp() *cli.App {
 	app := &cli.App{
 		Name:      "troupe",
@@ -91,7 +82,7 @@ func newApp() *cli.App {
 		Commands: []*cli.Command{
 			devCommand(), serveCommand(), demoCommand(), traceCommand(), whyCommand(),
 			topicCommand(), produceCommand(), consumeCommand(), groupCommand(), transactionCommand(), clusterCommand(),
-			faultCommand(),
+			userCommand(), aclCommand(), faultCommand(), versionCommand(), completionCommand(),
 		},
 		HideHelpCommand: true,
 		// Commas belong to values, as in cleanup.policy=compact,delete.
@@ -102,7 +93,9 @@ func newApp() *cli.App {
 	for command := range everyCommand(app.Commands) {
 		command.HideHelpCommand = true
 		command.OnUsageError = explainFlagError
-		command.Before = countArguments
+		if command.Before == nil {
+			command.Before = countArguments
+		}
 	}
 	return app
 }

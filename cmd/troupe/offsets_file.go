@@ -56,7 +56,7 @@ func readText(input io.Reader, path string) ([]byte, error) {
 		defer file.Close()
 		input = file
 	}
-	return io.ReadAll(io.LimitReader(transform.NewReader(input, unicode.BOMOverride(transform.Nop)), maxOffsetsFile+1))
+	return io.ReadAll(io.LimitReader(asUTF8(input), maxOffsetsFile+1))
 }
 
 var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
@@ -231,4 +231,9 @@ func (c offsetColumns) read(file sheet, row sheetRow) (partition topicPartition,
 	partition = topicPartition{text("topic", c.topic), int32(number("partition", c.partition, 32))}
 	offset = number("offset", c.offset, 64)
 	return partition, offset, err
+}
+
+// asUTF8 follows a byte order mark, and drops it. Other input passes as it is.
+func asUTF8(input io.Reader) io.Reader {
+	return transform.NewReader(input, unicode.BOMOverride(transform.Nop))
 }

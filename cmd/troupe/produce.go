@@ -55,7 +55,7 @@ func (o *produceOptions) produce(c *cli.Context, cl *client) error {
 	if err != nil {
 		return err
 	}
-	options := append(o.options(maxBatchBytes), kgo.DefaultProduceTopic(topic))
+	options := append(o.options(cl.security.dial, maxBatchBytes), kgo.DefaultProduceTopic(topic))
 	if o.partition != everyPartition {
 		options = append(options, kgo.RecordPartitioner(kgo.ManualPartitioner()))
 	}
@@ -96,6 +96,10 @@ func (o *produceOptions) inspect(ctx context.Context, cl *client, name string) (
 		return 0, err
 	}
 	configs, _, err := cl.topicConfigs(ctx, name)
+	if errors.Is(err, kerr.TopicAuthorizationFailed) {
+		// A producer's ACLs seldom let it read configs.
+		return defaultBatchLimit, nil
+	}
 	if err != nil {
 		return 0, err
 	}
@@ -195,6 +199,10 @@ func explainDelivery(err error) error {
 	const look = "\"troupe cluster status\" shows which brokers and partitions are down"
 	if isFenced(err) {
 		return errFenced
+	}
+	if errors.Is(err, kerr.ClusterAuthorizationFailed) {
+		// That is how a user who may write to no topic is refused a producer id. No right to the cluster would help.
+		err = kerr.TopicAuthorizationFailed
 	}
 	if code, ok := errors.AsType[*kerr.Error](err); ok {
 		if code.Code == kerr.KafkaStorageError.Code {

@@ -20,6 +20,8 @@ const (
 	smallestBatchLimit = 512
 	largestBatchLimit  = 96 << 20
 	producerBuffer     = 32 << 20
+	// defaultBatchLimit is Kafka's max.message.bytes.
+	defaultBatchLimit = 1<<20 + 12
 	// producerLinger fills batches from a file, and is too short for a typist to notice.
 	producerLinger = 5 * time.Millisecond
 )
@@ -84,7 +86,7 @@ func (s *producerSettings) check(c *cli.Context) error {
 	return nil
 }
 
-func (s *producerSettings) options(maxBatchBytes int) []kgo.Opt {
+func (s *producerSettings) options(dial dialer, maxBatchBytes int) []kgo.Opt {
 	options := []kgo.Opt{
 		kgo.RequiredAcks(s.acks),
 		kgo.RecordRetries(s.retries),
@@ -98,7 +100,7 @@ func (s *producerSettings) options(maxBatchBytes int) []kgo.Opt {
 		// More than one in flight lets a retry overtake, so that has to be asked for.
 		return append(options, kgo.DisableIdempotentWrite(), kgo.MaxProduceRequestsInflightPerBroker(cmp.Or(s.inFlight, 1)))
 	}
-	options = append(options, kgo.Dialer(dialWindowed(cmp.Or(s.inFlight, idempotentWindow))), kgo.StopProducerOnDataLossDetected())
+	options = append(options, kgo.Dialer(dialWindowed(dial, cmp.Or(s.inFlight, idempotentWindow))), kgo.StopProducerOnDataLossDetected())
 	if s.transactionalID != "" {
 		return append(options, kgo.TransactionalID(s.transactionalID), kgo.TransactionTimeout(s.transactionTimeout))
 	}

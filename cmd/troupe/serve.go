@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -14,10 +15,10 @@ import (
 )
 
 type serveOptions struct {
-	process    broker.ProcessOptions
-	broker     broker.Options
-	configFile string
-	log        logOptions
+	process                       broker.ProcessOptions
+	broker                        broker.Options
+	configFile, firstPasswordFile string
+	log                           logOptions
 }
 
 func serveCommand() *cli.Command {
@@ -25,7 +26,7 @@ func serveCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "serve",
 		Usage: "run one broker",
-		Flags: append([]cli.Flag{
+		Flags: slices.Concat([]cli.Flag{
 			option(&o.broker.ID, "id", "", brokerID, "be broker `N`, counting from 1 (required)"),
 			option(&o.broker.DataDir, "data-dir", "", someText, "keep the data in `DIR` (required)"),
 			option(&o.broker.Listen, "listen", "127.0.0.1:9092", someText, "serve Kafka clients on `[NAME://]HOST:PORT,...`"),
@@ -38,10 +39,11 @@ func serveCommand() *cli.Command {
 			pprofFlag(&o.process.Pprof),
 			option(&o.configFile, "config", "", someText, "read Kafka's broker configs from a server.properties `FILE`"),
 			setFlag(),
-			toggle(&o.process.AllowFaults, "allow-faults", "let whoever reaches the bus or the HTTP port kill this broker, and cause other faults"),
+			toggle(&o.process.AllowFaults, "allow-faults", "let whoever may use the bus or the HTTP port kill this broker, and cause other faults; an observer may not"),
 			o.log.levelFlag("info"),
 			o.log.formatFlag(),
-		}, tlsFlags(&o.process.TLS)...),
+		}, secretFlags(&o.process.Secrets.Own, &o.process.Secrets.Observer, &o.process.Insecure), tlsFlags(&o.process.TLS),
+			firstUserFlags(&o.process.FirstUser, &o.firstPasswordFile)),
 		Action: o.run,
 	}
 }
@@ -74,6 +76,9 @@ func (o *serveOptions) run(c *cli.Context) (err error) {
 	}
 	o.process.Logger = o.log.newLogger(c)
 	if o.process.Settings, err = o.settings(c); err != nil {
+		return err
+	}
+	if o.process.FirstPassword, err = firstPassword(o.firstPasswordFile); err != nil {
 		return err
 	}
 	b, err := broker.OpenProcess(o.process, o.broker)

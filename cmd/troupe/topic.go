@@ -72,12 +72,21 @@ func createTopic(c *cli.Context, cl *client, topic kmsg.CreateTopicsRequestTopic
 		return err
 	}
 	warn(c, config.Ineffective(configs)...)
-	awaitLeaders(c, cl, topic.Topic, answer.NumPartitions)
-	warnOfQuorumOfOne(c, cl, topic.Topic)
-	return cl.print(createdTopic{
+	created := topicSummary{
 		Name: topic.Topic, ID: topicID(answer.TopicID),
 		PartitionCount: int(answer.NumPartitions), ReplicationFactor: int(answer.ReplicationFactor),
-	})
+	}
+	// The answer has these numbers only for a user who may read the topic's configs.
+	if answer.NumPartitions < 0 {
+		described, err := cl.topic(c.Context, topic.Topic)
+		if err != nil {
+			return fmt.Errorf("the topic was created, but cannot be described: %w", err)
+		}
+		created = described.topicSummary
+	}
+	awaitLeaders(c, cl, topic.Topic, int32(created.PartitionCount))
+	warnOfQuorumOfOne(c, cl, topic.Topic)
+	return cl.print(createdTopic(created))
 }
 
 // awaitLeaders lets the next command write to a new topic without retries. Its

@@ -15,8 +15,9 @@ import (
 )
 
 type traceOptions struct {
-	bus, read string
-	recent    bool
+	bus    busOptions
+	read   string
+	recent bool
 
 	filter       trace.Filter
 	since, until *moment
@@ -34,8 +35,7 @@ func traceCommand() *cli.Command {
 		Name:        "trace",
 		Usage:       "watch the messages and decisions of every broker",
 		Description: describeKinds(),
-		Flags: []cli.Flag{
-			option(&o.bus, "bus", defaultBus, remoteAddress, "find the cluster through the bus at `HOST:PORT`"),
+		Flags: append(o.bus.flags(),
 			option(&o.read, "read", "", someText, "read a saved trace from `FILE`, or - for standard input"),
 			toggle(&o.recent, "recent", "start with the decisions that the brokers have kept"),
 
@@ -59,7 +59,7 @@ func traceCommand() *cli.Command {
 			toggle(&o.diagram, "diagram", "draw a sequence diagram"),
 			toggle(&o.mermaid, "mermaid", "print a sequence diagram as Mermaid"),
 			option(&o.save, "save", "", someText, "write the events to the new `FILE`, for --read"),
-		},
+		),
 		Action: o.run,
 	}
 }

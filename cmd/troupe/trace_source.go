@@ -36,12 +36,16 @@ func (o *traceOptions) observe(c *cli.Context) (*traceSource, error) {
 	if o.until != nil && o.until.form != spanFromStart && o.until.at(time.Now()).Before(time.Now()) && !o.recent {
 		return nil, usagef("--until is in the past, and the brokers keep no trace; give --read FILE, or --recent for their decisions")
 	}
+	credentialed, err := o.bus.withCredentials(c)
+	if err != nil {
+		return nil, err
+	}
+	c.Context = credentialed // The survey needs them too.
 	ctx, end := context.WithCancel(c.Context)
-	observer, err := bus.Observe(ctx, o.bus, o.recent)
+	observer, err := bus.Observe(ctx, o.bus.address, o.recent)
 	if err != nil {
 		end()
-		return nil, fmt.Errorf(
-			"cannot reach a bus at %s (%w); start brokers with \"troupe dev\", or give a broker's --bus address", o.bus, rootCause(err))
+		return nil, noBus(o.bus.address, err)
 	}
 	began, ending, batches := time.Now(), time.AfterFunc(math.MaxInt64, end), 0
 	s := &traceSource{
@@ -142,7 +146,7 @@ func (o *traceOptions) survey(c *cli.Context, s *traceSource) {
 	if f.Topic != "" {
 		query.Partitions = []inspect.PartitionName{partition}
 	}
-	cluster, err := inspect.Survey(c.Context, o.bus, query)
+	cluster, err := inspect.Survey(c.Context, o.bus.address, query)
 	if err != nil {
 		return // The trace itself says what cannot be reached.
 	}

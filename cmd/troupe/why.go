@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"math"
 	"strings"
 
@@ -28,20 +27,21 @@ func whyCommand() *cli.Command {
 
 func whyAbout(noun, argument, usage string, ask func(ctx context.Context, bus, name string) (why.Answer, error)) *cli.Command {
 	var (
-		bus    string
+		bus    busOptions
 		asJSON bool
 	)
 	return &cli.Command{
 		Name: noun, ArgsUsage: argument, Usage: usage,
-		Flags: []cli.Flag{
-			option(&bus, "bus", defaultBus, remoteAddress, "find the cluster through the bus at `HOST:PORT`"),
-			toggle(&asJSON, "json", "print JSON"),
-		},
+		Flags: append(bus.flags(), toggle(&asJSON, "json", "print JSON")),
 		Action: func(c *cli.Context) error {
 			if len(c.Args().First()) > math.MaxInt16 {
 				return usagef("%s has at most %d bytes", argument, math.MaxInt16)
 			}
-			answer, err := ask(c.Context, bus, c.Args().First())
+			ctx, err := bus.withCredentials(c)
+			if err != nil {
+				return err
+			}
+			answer, err := ask(ctx, bus.address, c.Args().First())
 			switch {
 			case err != nil:
 				return surveyFailure(err)
@@ -66,8 +66,7 @@ func whyPartition(ctx context.Context, bus, name string) (why.Answer, error) {
 
 func surveyFailure(err error) error {
 	if unreachable, ok := errors.AsType[*inspect.UnreachableError](err); ok {
-		return fmt.Errorf("cannot reach a bus at %s (%w); start brokers with \"troupe dev\", or give the --bus address of a broker that runs",
-			unreachable.Address, rootCause(unreachable.Cause))
+		return noBus(unreachable.Address, unreachable.Cause)
 	}
 	return rootCause(err)
 }

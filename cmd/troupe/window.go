@@ -22,10 +22,9 @@ type windowedConn struct {
 	unread int
 }
 
-func dialWindowed(window int) func(ctx context.Context, network, address string) (net.Conn, error) {
+func dialWindowed(dial dialer, window int) dialer {
 	return func(ctx context.Context, network, address string) (net.Conn, error) {
-		dialer := net.Dialer{Timeout: greetTimeout}
-		conn, err := dialer.DialContext(ctx, network, address)
+		conn, err := dial(ctx, network, address)
 		if err != nil {
 			return nil, err
 		}

@@ -22,6 +22,9 @@ type Command struct {
 	DescribeQuorum    *DescribeQuorum    `cbor:"10,keyasint,omitempty"`
 	Reassign          *Reassign          `cbor:"11,keyasint,omitempty"`
 	RemoveBroker      *RemoveBroker      `cbor:"12,keyasint,omitempty"`
+	AlterUser         *AlterUser         `cbor:"13,keyasint,omitempty"`
+	AlterACLs         *AlterACLs         `cbor:"14,keyasint,omitempty"`
+	AlterQuota        *AlterQuota        `cbor:"15,keyasint,omitempty"`
 }
 
 // MaxNewPartitions is the most that one request may create, as in Kafka.

@@ -94,6 +94,12 @@ func (c Command) summary(current *catalog.Catalog) bus.Summary {
 		return bus.Summary{About: catalog.About(c.Reassign.Topic, c.Reassign.Index), Detail: "reassign"}
 	case c.RemoveBroker != nil:
 		return bus.Summary{Detail: fmt.Sprint("remove ", c.RemoveBroker.ID)}
+	case c.AlterUser != nil:
+		return bus.Summary{Detail: "alter-user"}
+	case c.AlterACLs != nil:
+		return bus.Summary{Detail: "alter-acls"}
+	case c.AlterQuota != nil:
+		return bus.Summary{Detail: "alter-quota"}
 	case c.DescribeQuorum != nil:
 		return bus.Summary{Detail: "describe-quorum"}
 	case c.AllocateProducers != nil:

@@ -90,6 +90,12 @@ func (r *round) execute(command Command) (outcome Outcome) {
 		outcome.Err = r.reassign(command.Reassign)
 	case command.RemoveBroker != nil:
 		outcome.Err = r.removeBroker(command.RemoveBroker)
+	case command.AlterUser != nil:
+		outcome.Err = r.alterUser(command.AlterUser)
+	case command.AlterACLs != nil:
+		outcome.Err = r.alterACLs(command.AlterACLs)
+	case command.AlterQuota != nil:
+		outcome.Err = r.alterQuota(command.AlterQuota)
 	case command.AllocateProducers != nil:
 		cluster := r.draft.Cluster
 		outcome.FirstProducerID = cluster.NextProducerID

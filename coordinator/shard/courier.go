@@ -9,6 +9,7 @@ import (
 
 	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/bus"
+	"github.com/troupe/troupe/partitions/access"
 	"github.com/troupe/troupe/partitions/catalog"
 	"github.com/troupe/troupe/partitions/refusal"
 )
@@ -50,8 +51,9 @@ type parcel struct {
 	ID      uint64 `cbor:"1,keyasint"`
 	Version int16  `cbor:"2,keyasint,omitempty"`
 	// ClientID is bytes because a client need not send UTF-8, which CBOR's text must be.
-	ClientID   []byte `cbor:"3,keyasint,omitempty"`
-	ClientHost string `cbor:"4,keyasint,omitempty"`
+	ClientID   []byte           `cbor:"3,keyasint,omitempty"`
+	ClientHost string           `cbor:"4,keyasint,omitempty"`
+	Principal  access.Principal `cbor:"7,keyasint,omitempty"`
 	// Code and Message take the place of a response.
 	Code    int16  `cbor:"5,keyasint,omitempty"`
 	Message string `cbor:"6,keyasint,omitempty"`
@@ -86,7 +88,7 @@ func (c *Courier[Q, A]) Ask(to catalog.BrokerID, client Client, request Q, reply
 	})}
 	c.mu.Unlock()
 	c.Node.SendBytes(to, "", &parcel{
-		ID: id, Version: request.GetVersion(), ClientID: []byte(client.ID), ClientHost: client.Host,
+		ID: id, Version: request.GetVersion(), ClientID: []byte(client.ID), ClientHost: client.Host, Principal: client.Principal,
 		kind: c.Kind, summarize: func() bus.Summary { return c.Summarize(request) },
 	}, request.AppendTo(nil))
 }
@@ -126,7 +128,7 @@ func (c *Courier[Q, A]) serve(asked *parcel, delivery *bus.Delivery) {
 		reply(nothing, refusal.New(kerr.InvalidRequest, "the request cannot be read: %v", err))
 		return
 	}
-	c.Serve(Client{ID: string(asked.ClientID), Host: asked.ClientHost}, request, reply)
+	c.Serve(Client{ID: string(asked.ClientID), Host: asked.ClientHost, Principal: asked.Principal}, request, reply)
 }
 
 func (c *Courier[Q, A]) receive(answer *parcel, delivery *bus.Delivery) {

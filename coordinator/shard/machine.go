@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/bus"
+	"github.com/troupe/troupe/partitions/access"
 	"github.com/troupe/troupe/partitions/batch"
 	"github.com/troupe/troupe/partitions/catalog"
 	"github.com/troupe/troupe/partitions/refusal"
@@ -150,7 +151,11 @@ func (c *Caller[T]) Fail(err error) {
 }
 
 // Client is who sent a request. Host begins with a slash, as Java spells an address.
-type Client struct{ ID, Host string }
+type Client struct {
+	ID, Host string
+	// Principal is set only where a coordinator must apply ACLs itself. No report shows it.
+	Principal access.Principal `json:"-"`
+}
 
 func (c Client) String() string {
 	return fmt.Sprintf("client %.200q at %s", c.ID, strings.TrimPrefix(c.Host, "/"))

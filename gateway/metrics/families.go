@@ -29,6 +29,10 @@ var (
 	serving     = gauge("broker_serving", "1 if the broker serves Kafka clients.")
 	connections = gauge("client_connections", "Open connections of Kafka clients.")
 
+	failedLogins = counter("authentication_failures", "Connections that were closed because TLS or SASL failed.")
+	denials      = counter("authorization_failures", "Operations that the ACLs refused.")
+	throttled    = counter("throttled_seconds", "Time that clients over their quotas were told to wait.", "quota")
+
 	requestDuration = describe("request_duration_seconds", "Time from a request's arrival until its reply is made.", "api")
 	producedRecords = counter("produced_records", "Records that the broker has accepted from producers.", "topic")
 	producedBytes   = counter("produced_bytes", "Bytes of the batches that the broker has accepted from producers.", "topic")

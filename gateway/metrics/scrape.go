@@ -123,6 +123,11 @@ func (r reading) partitions(view *catalog.Catalog) {
 
 func (r reading) traffic(traffic gateway.Traffic) {
 	r.put(connections, float64(traffic.Connections))
+	r.put(failedLogins, float64(traffic.FailedLogins))
+	r.put(denials, float64(traffic.Denials))
+	for flow, seconds := range traffic.ThrottledSeconds {
+		r.put(throttled, seconds, flow.String())
+	}
 	for name, topic := range traffic.Topics {
 		r.put(producedRecords, float64(topic.ProducedRecords), name)
 		r.put(producedBytes, float64(topic.ProducedBytes), name)

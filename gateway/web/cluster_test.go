@@ -6,7 +6,9 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/troupe/troupe"
@@ -93,4 +95,33 @@ func TestABrokerThatCannotJoinIsAliveGoesByItsAdvertisedNameAndRefusesFaults(t *
 		require.Equal(t, http.StatusForbidden, refused.Status)
 		require.Contains(t, refused.Body, "--allow-faults")
 	}
+}
+
+func TestSynczAnswers200OnlyWhileEveryBrokerThatRunsHereIsInSync(t *testing.T) {
+	t.Parallel()
+	cluster, err := troupe.Start(t.Context(), troupe.Config{
+		HTTP: "127.0.0.1:0", Topics: []troupe.Topic{{Name: "private"}},
+	})
+	require.NoError(t, err)
+	defer cluster.Close()
+	await := func(status int, says string) {
+		t.Helper()
+		require.EventuallyWithT(t, func(c *assert.CollectT) {
+			answer := web.Ask(t, cluster.HTTPAddr(), "GET /syncz", "")
+			assert.Equal(c, status, answer.Status)
+			assert.Contains(c, answer.Body, says)
+			assert.NotContains(c, answer.Body, "private")
+		}, time.Minute, 10*time.Millisecond)
+	}
+	await(http.StatusOK, "caught up")
+
+	require.NoError(t, cluster.Kill(t.Context(), 2))
+	// It serves again, but no leader learns how far it has come.
+	require.NoError(t, cluster.Drop(t.Context(), 2, troupe.Every, "greeting", "ack"))
+	require.NoError(t, cluster.Restart(t.Context(), 2))
+	await(http.StatusServiceUnavailable, "broker 2 is out of sync in 1 of its 1 partitions")
+	require.Equal(t, http.StatusOK, web.Ask(t, cluster.HTTPAddr(), "GET /readyz", "").Status)
+
+	require.NoError(t, cluster.Heal(t.Context()))
+	await(http.StatusOK, "caught up")
 }

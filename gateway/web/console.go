@@ -72,21 +72,23 @@ func (c console) actors(w http.ResponseWriter, r *http.Request) {
 	})
 }
 
-func (c console) faults(w http.ResponseWriter, _ *http.Request) {
+func (c console) faults(w http.ResponseWriter, r *http.Request) {
 	type worded struct {
 		fault.Fault
 		Text string `json:"text"`
 	}
 	type state struct {
-		Allowed bool     `json:"allowed"`
-		Faults  []worded `json:"faults"`
+		Allowed  bool     `json:"allowed"`
+		Observer bool     `json:"observer"`
+		Faults   []worded `json:"faults"`
 	}
-	share(c.memo, w, "faults", func(ctx context.Context) (state, error) {
+	observer := isObserver(r)
+	share(c.memo, w, fmt.Sprint("faults, for an observer: ", observer), func(ctx context.Context) (state, error) {
 		faults, err := fault.List(ctx, c.bus)
 		if errors.Is(err, fault.ErrNotAllowed) {
 			return state{}, nil
 		}
-		answer := state{Allowed: true}
+		answer := state{Allowed: !observer, Observer: observer}
 		for _, f := range faults {
 			answer.Faults = append(answer.Faults, worded{f, f.String()})
 		}

@@ -1,6 +1,7 @@
 package web
 
 import (
+	"errors"
 	"io"
 	"net"
 	"net/http"
@@ -55,6 +56,21 @@ func TestProbesAnswerByAnyNameAndOnlyReadyzWaitsForTheBroker(t *testing.T) {
 	require.Equal(t, http.StatusServiceUnavailable, Ask(t, address, "GET /readyz", "", "Host: service.test").Status)
 	ready.Store(true)
 	require.Equal(t, http.StatusOK, Ask(t, address, "GET /readyz", "", "Host: service.test").Status)
+}
+
+func TestSynczSaysByAnyNameWhatIsLacking(t *testing.T) {
+	var caughtUp atomic.Bool
+	address := serve(t, Options{CaughtUp: func() error {
+		if !caughtUp.Load() {
+			return errors.New("broker 1 is fenced")
+		}
+		return nil
+	}})
+	behind := Ask(t, address, "GET /syncz", "", "Host: service.test")
+	require.Equal(t, http.StatusServiceUnavailable, behind.Status)
+	require.Equal(t, "not caught up: broker 1 is fenced\n", behind.Body)
+	caughtUp.Store(true)
+	require.Equal(t, http.StatusOK, Ask(t, address, "GET /syncz", "", "Host: service.test").Status)
 }
 
 func TestProfilesNeedTheirFlag(t *testing.T) {

@@ -88,6 +88,11 @@ func (b *Broker) open(options *Options, logger *slog.Logger) (err error) {
 			return err
 		}
 	}
+	if b.ownsShared {
+		if err := b.shared.checkListeners(endpointsOf(b.listeners), logger); err != nil {
+			return err
+		}
+	}
 
 	peers := options.Peers
 	if len(peers) == 0 {
@@ -114,6 +119,7 @@ func (b *Broker) open(options *Options, logger *slog.Logger) (err error) {
 		return err
 	}
 	b.measure()
+	b.node.ComeFrom(b.core.directory.ClusterID())
 	return b.node.Start(peers)
 }
 
@@ -153,7 +159,7 @@ func (b *Broker) serve(ctx context.Context) (catalog.BrokerEpoch, error) {
 	b.gateway = gateway.Start(gateway.Options{
 		Broker: b.id, Listeners: b.listeners, Settings: core.Controller.Settings, System: core.System, Tracer: b.node.Tracer(), Logger: b.logger,
 		Catalog: b.Catalog(), Replicas: core.Replicas, Producers: core.Producers, Groups: core.Groups, Transactions: core.Transactions,
-		Controller: core.Controller,
+		Controller: core.Controller, Certificates: b.shared.Certificates,
 	})
 	b.gateway.LoseReplies(b.loseReply)
 	b.epoch = epoch

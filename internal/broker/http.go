@@ -11,6 +11,7 @@ import (
 type HTTPServer struct {
 	server  *web.Server
 	address net.Addr
+	scheme  string
 }
 
 // ServeHTTP listens on address, or returns nil if that is "". The port also goes by the
@@ -27,7 +28,11 @@ func ServeHTTP(address string, options web.Options, advertised ...string) (*HTTP
 		return nil, err
 	}
 	options.Names = append(append(advertised, address), options.Names...)
-	return &HTTPServer{server: web.Serve(listener, options), address: listener.Addr()}, nil
+	s := &HTTPServer{server: web.Serve(listener, options), address: listener.Addr(), scheme: "http"}
+	if options.TLS != nil {
+		s.scheme = "https"
+	}
+	return s, nil
 }
 
 // Addr is where the server listens, or "".
@@ -36,6 +41,14 @@ func (s *HTTPServer) Addr() string {
 		return ""
 	}
 	return s.address.String()
+}
+
+// URL is that of the server's root, or "".
+func (s *HTTPServer) URL() string {
+	if s == nil {
+		return ""
+	}
+	return s.scheme + "://" + s.Addr() + "/"
 }
 
 // Close stops the server.

@@ -2,8 +2,10 @@ package broker
 
 import (
 	"cmp"
+	"crypto/tls"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"os"
 	"regexp"
@@ -42,8 +44,6 @@ func ParseListeners(flag, text string) (parsed []NamedAddress, err error) {
 		switch {
 		case !listenerName.MatchString(name):
 			return nil, fmt.Errorf("%s has %q; a listener's name is of letters, digits, '_' and '-', as in DOCKER://HOST:PORT", flag, item)
-		case name == "SSL" || name == "SASL_SSL" || name == "SASL_PLAINTEXT":
-			return nil, fmt.Errorf("%s has %q, but every listener is plaintext; give it another name", flag, item)
 		case name == "CONTROLLER":
 			return nil, fmt.Errorf("%s has %q, but brokers reach each other over --bus, and every listener is for clients; leave it out", flag, item)
 		case addressOf(parsed, name) != "":
@@ -92,6 +92,26 @@ func (o *Options) listen() (listeners []gateway.Listener, err error) {
 		flag = "--listen"
 	}
 	return listeners, nil
+}
+
+// checkListeners refuses a listener that lacks the files for its protocol, and warns of one
+// that is more open than the settings suggest.
+func (s *Shared) checkListeners(endpoints []catalog.Endpoint, logger *slog.Logger) error {
+	var names []string
+	for _, endpoint := range endpoints {
+		name := endpoint.Listener
+		switch security := s.Settings.Listener(name); {
+		case security.Protocol.UsesTLS() && !s.Certificates.HasCertificate():
+			return fmt.Errorf("the listener %s uses TLS, and so needs a certificate; give --tls-cert and --tls-key", name)
+		case security.ClientAuth != tls.NoClientCert && !s.Certificates.HasAuthorities():
+			return fmt.Errorf("the listener %s asks clients for certificates, by ssl.client.auth; give --tls-ca, with the authorities that sign them", name)
+		}
+		names = append(names, name)
+	}
+	for _, warning := range s.Settings.ListenerWarnings(names) {
+		logger.Warn(warning)
+	}
+	return nil
 }
 
 func closeAll(listeners []gateway.Listener) {

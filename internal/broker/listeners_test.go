@@ -72,7 +72,7 @@ func TestClientThatIsSentElsewhereIsWarnedOfOnce(t *testing.T) {
 func TestBadListenersAreRefusedWithTheRemedy(t *testing.T) {
 	for want, options := range map[string]broker.Options{
 		"two listeners named PLAINTEXT":   {Listen: anyPort + "," + anyPort},
-		"every listener is plaintext":     {Listen: "ssl://" + anyPort},
+		"give --tls-cert and --tls-key":   {Listen: "ssl://" + anyPort},
 		"a listener's name is of letters": {Listen: "a b://" + anyPort},
 		"every listener is for clients":   {Listen: "controller://" + anyPort},
 		`not "local host:1"`:              {Listen: anyPort, Advertise: "local host:1"},

@@ -69,8 +69,12 @@ func CheckSettings(settings map[string]string, clusterSize int) error {
 	return err
 }
 
-// NewShared checks the settings, logs their warnings, and starts a bus server.
+// NewShared checks the settings, logs their warnings, and starts a bus server that anyone may use.
 func NewShared(busAddress string, settings map[string]string, clusterSize int, logger *slog.Logger) (*Shared, error) {
+	return newShared(bus.Guard{}, busAddress, settings, clusterSize, logger)
+}
+
+func newShared(guard bus.Guard, busAddress string, settings map[string]string, clusterSize int, logger *slog.Logger) (*Shared, error) {
 	parsed, warnings, err := config.NewBroker(settings, clusterSize)
 	if err != nil {
 		return nil, err
@@ -78,7 +82,7 @@ func NewShared(busAddress string, settings map[string]string, clusterSize int, l
 	for _, warning := range warnings {
 		logger.Warn(warning)
 	}
-	server, err := bus.Listen(busAddress, logger)
+	server, err := guard.Listen(busAddress, logger)
 	if err != nil {
 		return nil, listenError("the bus", "--bus", busAddress, err)
 	}

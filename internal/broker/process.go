@@ -11,9 +11,11 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/troupe/troupe/coordinator/controller"
 	"github.com/troupe/troupe/gateway/web"
 	"github.com/troupe/troupe/internal/certificates"
 	"github.com/troupe/troupe/internal/fault"
+	"github.com/troupe/troupe/internal/secrets"
 	"github.com/troupe/troupe/partitions/catalog"
 )
 
@@ -27,10 +29,15 @@ type ProcessOptions struct {
 	HTTPNames []string
 	Pprof     bool
 	// Settings are Kafka's broker configs.
-	Settings    map[string]string
-	TLS         certificates.Files
-	AllowFaults bool
-	Logger      *slog.Logger
+	Settings map[string]string
+	TLS      certificates.Files
+	// Secrets guard the bus and the HTTP port. Without them both must be on loopback, unless Insecure.
+	Secrets  secrets.Files
+	Insecure bool
+	// FirstUser, if set, is created with FirstPassword in a cluster that has no user.
+	FirstUser, FirstPassword string
+	AllowFaults              bool
+	Logger                   *slog.Logger
 }
 
 // Process runs the brokers of one process: one for serve, and a whole cluster for dev.
@@ -39,6 +46,8 @@ type Process struct {
 	shared *Shared
 	http   *HTTPServer
 	logger *slog.Logger
+	// firstUser is nil unless one was asked for.
+	firstUser *controller.Command
 	// seats is in the order of the brokers' ids, and never changes.
 	seats      []*seat
 	closeDesks []func()
@@ -65,6 +74,9 @@ func OpenProcess(options ProcessOptions, brokers ...Options) (*Process, error) {
 }
 
 func (p *Process) open(options ProcessOptions, brokers []Options) (err error) {
+	if p.firstUser, err = options.firstUserCommand(); err != nil {
+		return err
+	}
 	for _, broker := range brokers {
 		broker.Logger, broker.failed = p.logger, p.failed
 		s, err := p.newSeat(broker, options.AllowFaults)
@@ -79,12 +91,22 @@ func (p *Process) open(options ProcessOptions, brokers []Options) (err error) {
 	if err != nil {
 		return err
 	}
-	if p.shared, err = NewShared(options.Bus, options.Settings, max(len(brokers[0].Peers), len(brokers)), p.logger); err != nil {
+	guard, err := options.guard(store, p.logger)
+	if err != nil {
+		return err
+	}
+	if p.shared, err = newShared(guard, options.Bus, options.Settings, max(len(brokers[0].Peers), len(brokers)), p.logger); err != nil {
 		return err
 	}
 	p.shared.Certificates = store
 	first := p.seats[0]
-	site := web.Options{Ready: p.Serving, CaughtUp: p.CaughtUp, Bus: p.BusAddr(), Names: options.HTTPNames, Pprof: options.Pprof, Metrics: p.shared.Metrics()}
+	if err := p.shared.checkListeners(first.endpoints, p.logger); err != nil {
+		return err
+	}
+	site := web.Options{
+		Ready: p.Serving, CaughtUp: p.CaughtUp, Metrics: p.shared.Metrics(), Names: options.HTTPNames, Pprof: options.Pprof,
+		Bus: p.BusAddr(), WithCredentials: p.WithCredentials, Judge: guard.Judge, TLS: guard.TLS, Logger: p.logger,
+	}
 	if p.http, err = ServeHTTP(options.HTTP, site, first.endpoints[0].Address(), first.options.Peers[first.options.ID]); err != nil {
 		return err
 	}
@@ -109,7 +131,7 @@ func (p *Process) open(options ProcessOptions, brokers []Options) (err error) {
 	return nil
 }
 
-// Start starts the brokers, and has the topics created that are not there yet. It returns
+// Start starts the brokers, and has the first user and the topics created that are not there yet. It returns
 // once each broker serves, and knows all that the others do, so that a client's first
 // Metadata is whole whichever it asks.
 func (p *Process) Start(ctx context.Context, topics ...Topic) error {
@@ -126,6 +148,9 @@ func (p *Process) Start(ctx context.Context, topics ...Topic) error {
 	}
 	latest, err := brokers[0].createTopics(ctx, topics)
 	if err != nil {
+		return err
+	}
+	if err := brokers[0].createFirstUser(ctx, p.firstUser); err != nil {
 		return err
 	}
 	for _, b := range brokers {
@@ -194,8 +219,16 @@ func (p *Process) ListenerAddrs(name string) (addresses []string) {
 // BusAddr is where the bus server listens.
 func (p *Process) BusAddr() string { return p.shared.Bus.Address() }
 
+// WithCredentials returns a context in which the process may use its own bus, and those of its peers.
+func (p *Process) WithCredentials(ctx context.Context) context.Context {
+	return p.shared.Bus.WithCredentials(ctx)
+}
+
 // HTTPAddr is where the HTTP port listens, or "".
 func (p *Process) HTTPAddr() string { return p.http.Addr() }
+
+// ConsoleURL is where a browser finds the console, or "".
+func (p *Process) ConsoleURL() string { return p.http.URL() }
 
 // Failed delivers the reason if a broker cannot go on. The process must still be closed.
 func (p *Process) Failed() <-chan error { return p.failed }

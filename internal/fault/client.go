@@ -120,9 +120,15 @@ func (c cluster) refresh(ctx context.Context) {
 }
 
 func (p *process) ask(ctx context.Context, asked request) {
-	answer, err := desk.Ask(ctx, p.address, p.brokers[0], asked)
+	matter := desk
+	if asked.Fault == nil {
+		matter = stateDesk
+	}
+	answer, err := matter.Ask(ctx, p.address, p.brokers[0], asked)
 	switch p.state, p.err = answer.State, err; {
 	case errors.As(err, new(bus.Refusal)):
+	case errors.As(err, new(bus.Denial)):
+		p.err = fmt.Errorf("%v at %s: %w", p.brokers[0], p.address, err)
 	case err != nil:
 		p.err = fmt.Errorf("cannot reach %v at %s: %w", p.brokers[0], p.address, err)
 	case answer.NotAllowed:

@@ -7,8 +7,12 @@ import (
 	"github.com/troupe/troupe/bus"
 )
 
-// desk is answered by a process, at the subject of any broker that it hosts, even a killed one.
-var desk = bus.Matter[request, reply]{Name: "fault"}
+// The desks are answered by a process, at the subject of any broker that it hosts, even a killed one.
+var (
+	desk = bus.Matter[request, reply]{Name: "fault"}
+	// stateDesk passes over any fault in a request, and so is open to observers.
+	stateDesk = bus.Matter[request, reply]{Name: "fault-state", ReadOnly: true}
+)
 
 type request struct {
 	// Fault is nil to ask only for the state of things.
@@ -51,20 +55,34 @@ type Process interface {
 
 // Serve takes faults for a broker until stop is called. With no process it refuses them.
 func Serve(server *bus.Server, broker bus.NodeID, process Process) (stop func(), err error) {
-	return desk.Serve(server, broker, func(_ context.Context, asked request) (_ reply, err error) {
-		if process == nil {
-			return reply{NotAllowed: true}, nil
+	stopState, err := stateDesk.Serve(server, broker, func(context.Context, request) (reply, error) { return answer(process, request{}) })
+	if err != nil {
+		return nil, err
+	}
+	stopFaults, err := desk.Serve(server, broker, func(_ context.Context, asked request) (reply, error) { return answer(process, asked) })
+	if err != nil {
+		stopState()
+		return nil, err
+	}
+	return func() {
+		stopFaults()
+		stopState()
+	}, nil
+}
+
+func answer(process Process, asked request) (_ reply, err error) {
+	if process == nil {
+		return reply{NotAllowed: true}, nil
+	}
+	if f := asked.Fault; f != nil {
+		if err = f.check(); err == nil && asked.Elsewhere {
+			process.Witness(*f)
+		} else if err == nil {
+			err = process.Cause(*f)
 		}
-		if f := asked.Fault; f != nil {
-			if err = f.check(); err == nil && asked.Elsewhere {
-				process.Witness(*f)
-			} else if err == nil {
-				err = process.Cause(*f)
-			}
-		}
-		if bad, ok := errors.AsType[BadRequest](err); ok {
-			return reply{BadRequest: bad}, nil
-		}
-		return reply{State: process.State()}, err
-	})
+	}
+	if bad, ok := errors.AsType[BadRequest](err); ok {
+		return reply{BadRequest: bad}, nil
+	}
+	return reply{State: process.State()}, err
 }

@@ -13,7 +13,7 @@ import (
 )
 
 // Desk is where each broker gives its Report.
-var Desk = bus.Matter[Question, Report]{Name: "report"}
+var Desk = bus.Matter[Question, Report]{Name: "report", ReadOnly: true}
 
 // Question is what one broker is asked.
 type Question struct {

@@ -11,11 +11,12 @@ import (
 // These are the kinds that this release traces. A test holds them to the source.
 var (
 	DecisionKinds = strings.Fields(`
-		ballot commit-rule compaction config controller coordinator damage data-loss deletion disk-failure disk-full
+		acl ballot commit-rule compaction config controller coordinator damage data-loss deletion disk-failure disk-full
 		disk-recovery disk-room duplicate election fault fence founding group-deleted group-empty group-stable heal isr
-		limit member-dropped member-left offline offsets-deleted preferred-leaders producer-fenced quorum reassignment rebalance
-		refused-batch refused-producer registration rejoin removal repair reset restart retry static-rejoin stop topic-altered
-		topic-created topic-deleted transaction-aborted transactional-id-expired truncation unfence
+		limit member-dropped member-left offline offsets-deleted preferred-leaders producer-fenced quorum quota
+		reassignment rebalance refused-batch refused-producer registration rejoin removal repair reset restart retry
+		static-rejoin stop topic-altered topic-created topic-deleted transaction-aborted transactional-id-expired
+		truncation unfence user
 	`)
 	// MessageKinds pass between brokers.
 	MessageKinds = strings.Fields(`
@@ -25,13 +26,14 @@ var (
 	StepKinds = []string{kindAppend, kindHangUp, kindWatermark}
 	// RequestKinds each have a reply, whose kind ends in ReplySuffix.
 	RequestKinds = strings.Fields(`
-		add-offsets-to-txn add-partitions-to-txn alter-configs alter-reassignments api-versions consumer-group-describe
-		consumer-group-heartbeat consumer-heartbeat create-acls create-partitions create-topics delete-acls
-		delete-groups delete-records delete-topics describe-acls describe-cluster describe-configs describe-groups
-		describe-log-dirs describe-producers describe-quorum describe-topic-partitions describe-transactions
-		elect-leaders end-txn fetch find-coordinator group-heartbeat heartbeat init-producer-id join-group leave-group
-		list-config-resources list-groups list-offsets list-reassignments list-transactions metadata offset-commit offset-delete
-		offset-fetch offset-for-leader-epoch produce replace-configs sync-group txn-offset-commit unregister-broker write-txn-markers
+		add-offsets-to-txn add-partitions-to-txn alter-configs alter-quotas alter-reassignments alter-users api-versions
+		consumer-group-describe consumer-group-heartbeat consumer-heartbeat create-acls create-partitions create-topics
+		delete-acls delete-groups delete-records delete-topics describe-acls describe-cluster describe-configs
+		describe-groups describe-log-dirs describe-producers describe-quorum describe-quotas describe-topic-partitions
+		describe-transactions describe-users elect-leaders end-txn fetch find-coordinator group-heartbeat heartbeat
+		init-producer-id join-group leave-group list-config-resources list-groups list-offsets list-reassignments
+		list-transactions metadata offset-commit offset-delete offset-fetch offset-for-leader-epoch produce replace-configs
+		sasl-authenticate sasl-handshake sync-group txn-offset-commit unregister-broker write-txn-markers
 	`)
 )
 

@@ -1,5 +1,5 @@
-// Package catalog is an immutable view of a cluster's brokers, topics and
-// leaders. Every broker derives the same sequence of catalogs by applying the
+// Package catalog is an immutable view of a cluster's brokers, topics, leaders,
+// users, ACLs and quotas. Every broker derives the same sequence of catalogs by applying the
 // controller's changes. Nothing reached from a Catalog may be modified; a Draft
 // makes the next one, sharing whatever it leaves alone.
 //
@@ -12,6 +12,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/troupe/troupe/partitions/access"
 	"github.com/troupe/troupe/partitions/batch"
 	"github.com/troupe/troupe/partitions/config"
 )
@@ -41,6 +42,9 @@ type Catalog struct {
 	Cluster Cluster
 	// Overrides is nil until a broker setting is first altered.
 	Overrides *Overrides
+	Users     access.Users
+	ACLs      access.ACLs
+	Quotas    access.Quotas
 
 	// size counts the brokers that have not been removed.
 	size    int

@@ -27,6 +27,8 @@ type Change struct {
 	Overrides  *Overrides   `cbor:"8,keyasint,omitempty"`
 	// Deleted is applied first, so a name can pass to a new topic at once.
 	Deleted []TopicID `cbor:"7,keyasint,omitempty"`
+	// Access holds secrets.
+	Access *AccessChange `cbor:"9,keyasint,omitempty"`
 }
 
 // Apply returns the catalog that follows c. A change decided on another
@@ -60,13 +62,16 @@ func (c *Catalog) Apply(change *Change) (next *Catalog, applied bool) {
 		}
 		draft.PutPartition(*partition)
 	}
+	if change.Access != nil {
+		draft.ChangeAccess(*change.Access)
+	}
 	draft.Version = change.Version
 	return draft.Catalog, true
 }
 
 // Snapshot returns the change that leads from the empty catalog to c.
 func (c *Catalog) Snapshot() *Change {
-	change := &Change{Version: c.Version, Cluster: c.Cluster, Overrides: c.Overrides, Brokers: c.LastRegistrations(), Topics: c.Topics()}
+	change := &Change{Version: c.Version, Cluster: c.Cluster, Overrides: c.Overrides, Brokers: c.LastRegistrations(), Topics: c.Topics(), Access: c.accessSnapshot()}
 	for _, topic := range change.Topics {
 		change.Partitions = append(change.Partitions, topic.Partitions...)
 	}

@@ -14,6 +14,8 @@ type Draft struct {
 	// end up empty, and so copy nothing.
 	ownsMaps  bool
 	ownsTopic map[TopicID]bool
+	// accessChange is nil until ChangeAccess.
+	accessChange *AccessChange
 }
 
 // Edit starts a draft of the version after c.
@@ -78,10 +80,10 @@ func (d *Draft) ownMaps() {
 
 // Change returns the edits so far, or nil if there are none.
 func (d *Draft) Change() *Change {
-	if !d.ownsMaps && d.Cluster == d.base.Cluster && d.Overrides == d.base.Overrides {
+	if !d.ownsMaps && d.Cluster == d.base.Cluster && d.Overrides == d.base.Overrides && d.accessChange == nil {
 		return nil
 	}
-	change := &Change{Base: d.base.Version, Version: d.Version, Cluster: d.Cluster}
+	change := &Change{Base: d.base.Version, Version: d.Version, Cluster: d.Cluster, Access: d.accessChange}
 	if d.Overrides != d.base.Overrides {
 		change.Overrides = d.Overrides
 	}

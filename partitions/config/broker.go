@@ -13,14 +13,14 @@ import (
 func NewBroker(values map[string]string, clusterSize int) (b *Broker, warnings []string, err error) {
 	given := map[string]string{}
 	for _, name := range sortedNames(values) {
-		row, known := brokerTable[name]
+		row, known := brokerSetting(name)
 		if !known {
 			return nil, nil, unknownBrokerSetting(name)
 		}
-		if given[name], err = row.parse(values[name]); err != nil {
+		if given[row.name], err = row.parse(values[name]); err != nil {
 			return nil, nil, err
 		}
-		if row.ignores(given[name]) {
+		if row.ignores(given[row.name]) {
 			warnings = append(warnings, row.warning())
 		}
 	}
@@ -31,7 +31,7 @@ func NewBroker(values map[string]string, clusterSize int) (b *Broker, warnings [
 			return nil, nil, err
 		}
 	}
-	return sizes[0].ForSize(clusterSize), warnings, nil
+	return sizes[0].ForSize(clusterSize), append(warnings, sizes[0].authorizerWarnings()...), nil
 }
 
 // start checks and resolves what the operator has given.
@@ -48,6 +48,7 @@ func (b *Broker) start() error {
 	if err := b.checkCompactionLags(nil); err != nil {
 		return fmt.Errorf("in the log.cleaner settings, %w", err)
 	}
+	b.resolveSecurity()
 	if err := b.resolveGroups(); err != nil {
 		return err
 	}
@@ -166,6 +167,9 @@ func replacement(name string) string {
 		return "use --data-dir"
 	case strings.HasPrefix(name, "controller.quorum."):
 		return "use --peers and --bus to form a cluster"
+	}
+	if advice := securityAdvice(name); advice != "" {
+		return advice
 	}
 	if row, known := topicTable[name]; known {
 		if len(row.inherits) == 0 {

@@ -30,7 +30,7 @@ func broker(t *testing.T, clusterSize int, assignments ...string) *Broker {
 func exported(b *Broker) Broker {
 	fields := *b
 	fields.given, fields.defaults, fields.defaultTopic, fields.size, fields.sizes = nil, nil, nil, 0, nil
-	fields.Groups, fields.Transactions = Groups{}, Transactions{} // They have tests of their own.
+	fields.Security, fields.Groups, fields.Transactions = Security{}, Groups{}, Transactions{} // They have tests of their own.
 	return fields
 }
 
@@ -149,7 +149,7 @@ func TestBrokerIsDescribedWithSourcesAndNulls(t *testing.T) {
 
 func TestTableAgreesWithItself(t *testing.T) {
 	require.Len(t, topicTable, len(topicSettings), "a name appears twice")
-	require.Len(t, brokerTable, len(brokerSettings)+len(groupSettings)+len(transactionSettings)+len(inheritedSettings()), "a name appears twice")
+	require.Len(t, brokerTable, len(brokerSettings)+len(securitySettings)+len(groupSettings)+len(transactionSettings)+len(inheritedSettings()), "a name appears twice")
 	for _, rows := range []table{topicTable, brokerTable} {
 		for name, row := range rows {
 			var spellings []string

@@ -102,6 +102,7 @@ type Broker struct {
 	ConnectionsMaxIdle    time.Duration // always positive; the longest Duration means never
 	QueuedMaxRequestBytes int64         // positive, or -1 for no limit
 
+	Security     Security
 	Groups       Groups
 	Transactions Transactions
 

@@ -44,7 +44,7 @@ func (b *Broker) DescribeTopic(overrides map[string]string) []Entry {
 	return entries
 }
 
-// Describe returns the broker settings that Troupe knows, in order of name.
+// Describe returns the broker settings that Troupe knows, in order of name, and then those of single listeners.
 func (b *Broker) Describe() []Entry {
 	entries := make([]Entry, 0, len(brokerTable))
 	for _, name := range sortedNames(brokerTable) {
@@ -60,6 +60,15 @@ func (b *Broker) Describe() []Entry {
 		}
 		entry.Synonyms = b.synonyms(name, family)
 		entries = append(entries, entry)
+	}
+	for _, name := range sortedNames(b.given) {
+		if listener, _ := splitListenerPrefix(name); listener != "" {
+			row, _ := brokerSetting(name)
+			entry := row.entry()
+			entry.Value, entry.Source, entry.ReadOnly = new(b.given[name]), kmsg.ConfigSourceStaticBrokerConfig, true
+			entry.Synonyms = []Synonym{{name, entry.Value, entry.Source}}
+			entries = append(entries, entry)
+		}
 	}
 	return entries
 }

@@ -3,6 +3,8 @@ package config
 import (
 	"fmt"
 	"time"
+
+	"github.com/troupe/troupe/partitions/access"
 )
 
 // Groups is the settings of the group coordinator.
@@ -39,6 +41,8 @@ type ConsumerGroups struct {
 	MaxSize                           int
 	// Assignors begins with the default.
 	Assignors []string
+	// Authorizer keeps a pattern to the topics that its member may describe.
+	Authorizer *access.Authorizer
 }
 
 var noMigration = gap{reason: "in Troupe only an empty group changes its protocol"}
@@ -111,7 +115,7 @@ func (b *Broker) resolveGroups() error {
 		Consumer: ConsumerGroups{
 			SessionTimeout: millis("group.consumer.session.timeout.ms"), HeartbeatInterval: millis("group.consumer.heartbeat.interval.ms"),
 			AssignmentInterval: millis("group.consumer.assignment.interval.ms"), MaxSize: count("group.consumer.max.size"),
-			Assignors: splitList(b.value("group.consumer.assignors")),
+			Assignors: splitList(b.value("group.consumer.assignors")), Authorizer: b.Security.Authorizer,
 		},
 	}
 	if len(b.Groups.Consumer.Assignors) == 0 {

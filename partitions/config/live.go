@@ -85,7 +85,7 @@ func (b *Broker) AlterBroker(own bool, changes []Alteration) (map[string]string,
 }
 
 func liveSetting(name string, own bool) (*setting, error) {
-	row, known := brokerTable[name]
+	row, known := brokerSetting(name)
 	switch {
 	case !known:
 		return nil, refusal.New(kerr.InvalidRequest, "%v", unknownBrokerSetting(name))

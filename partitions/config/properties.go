@@ -22,7 +22,8 @@ const (
 
 // ReadProperties reads a Kafka server.properties. It returns the settings that
 // Troupe knows, for NewBroker to check, and a warning for each other key. No
-// warning repeats a value, since that may be a password.
+// warning repeats a value, since that may be a password. A key that may be meant
+// to keep clients out is an error, and not a warning.
 func ReadProperties(path string) (values map[string]string, warnings []string, err error) {
 	loaded, err := loadProperties(path)
 	if err != nil {
@@ -30,12 +31,16 @@ func ReadProperties(path string) (values map[string]string, warnings []string, e
 	}
 	values = map[string]string{}
 	for _, key := range loaded.Keys() {
-		if _, known := brokerTable[key]; !known {
-			warnings = append(warnings, notApplicable(key))
-			continue
-		}
 		value, _ := loaded.Get(key)
-		values[key] = strings.TrimSpace(value)
+		switch _, known := brokerSetting(key); {
+		case known:
+			values[key] = strings.TrimSpace(value)
+		case restrictsClients(key, strings.TrimSpace(value)):
+			return nil, nil, fmt.Errorf("the settings file %q: %w; to pass over it could let in clients that it is meant to keep out, "+
+				"so correct it or take it out", path, unknownBrokerSetting(key))
+		default:
+			warnings = append(warnings, notApplicable(key))
+		}
 	}
 	return values, warnings, nil
 }

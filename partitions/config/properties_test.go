@@ -54,7 +54,7 @@ metric.reporters`))
 		`"advertised.listeners" is ignored; use --advertise.`,
 		`"log.dirs" is ignored; use --data-dir.`,
 		`"controller.quorum.voters" is ignored; use --peers and --bus to form a cluster.`,
-		`"ssl.key.password" is ignored; Troupe has no such setting.`,
+		`"ssl.key.password" is ignored; give the certificate and its unencrypted key, in PEM, with --tls-cert and --tls-key.`,
 		`"Num.Partitons" is ignored; did you mean num.partitions?`,
 		`"metric.reporters" is ignored; Troupe has no such setting.`,
 	}, warnings)

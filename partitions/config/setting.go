@@ -85,7 +85,7 @@ type table map[string]*setting
 
 var (
 	topicTable  = newTable(topicSettings)
-	brokerTable = newTable(slices.Concat(brokerSettings, groupSettings, transactionSettings, inheritedSettings()))
+	brokerTable = newTable(slices.Concat(brokerSettings, securitySettings, groupSettings, transactionSettings, inheritedSettings()))
 )
 
 func newTable(rows []setting) table {

@@ -9,6 +9,8 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -34,17 +36,18 @@ type console struct {
 func troupeUnderTest(t *testing.T) cluster.Troupe {
 	troupe, ok := subject.(cluster.Troupe)
 	if !ok {
-		t.Skip("Kafka has no console")
+		t.Skip("this needs the troupe command")
 	}
 	return troupe
 }
 
-func openConsole(t *testing.T) (context.Context, *console) {
+func openConsole(t *testing.T, flags ...string) (context.Context, *console) {
 	ctx := patientContext(t)
 	free, err := cluster.FreeAddrs(2)
 	require.NoError(t, err)
 	c := &console{browser: openBrowser(t, ctx), origin: "http://" + free[0]}
 	dev := troupeUnderTest(t).Command("dev", "--data-dir", t.TempDir(), "--port", "0", "--bus", free[1], "--http", free[0], "--json")
+	dev.Args = append(dev.Args, flags...)
 	printed, err := dev.StdoutPipe()
 	require.NoError(t, err)
 	c.process, _ = background(t, dev)
@@ -151,6 +154,29 @@ func TestConsoleKillsALeaderFromTheKeyboardAndShowsTheNewOne(t *testing.T) {
 
 	c.process.Kill()
 	c.see("[role=alert]", "The console has lost its server.")
+}
+
+func TestConsoleShowsAnObserverTheFaultsButNoButtons(t *testing.T) {
+	secret, observerSecret := filepath.Join(t.TempDir(), "secret"), filepath.Join(t.TempDir(), "observer")
+	require.NoError(t, os.WriteFile(secret, []byte("the-secret-of-the-brokers"), 0o600))
+	require.NoError(t, os.WriteFile(observerSecret, []byte("the-secret-of-the-observer"), 0o600))
+	ctx, c := openConsole(t, "--secret-file", secret, "--observer-secret-file", observerSecret)
+	as := func(secret string) string { return strings.Replace(c.origin, "//", "//anyone:"+secret+"@", 1) }
+
+	c.visit(as("the-secret-of-the-brokers") + "/#faults")
+	c.see(".actions", "Kill")
+	c.activate("Kill broker 2")
+	c.see(".in-force", "Heal all")
+
+	observer := openBrowser(t, ctx)
+	observer.visit(as("the-secret-of-the-observer") + "/#faults")
+	observer.see(".note", "The observer's secret cannot cause faults")
+	observer.see(".in-force", "Broker 2 is killed")
+	require.Equal(t, "0", observer.evaluate("document.querySelectorAll('.harm, .mend').length"))
+	observer.activate("Trace")
+	observer.see(".decisions", "orders")
+	_, complaints := observer.noted()
+	require.Empty(t, complaints)
 }
 
 func TestConsoleShowsNamesAsText(t *testing.T) {

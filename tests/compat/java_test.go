@@ -13,8 +13,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
-
-	"github.com/troupe/troupe/tests/compat/cluster"
 )
 
 // A jvm runs testdata/Client.java, which describes the requests and replies.
@@ -55,7 +53,10 @@ func resultOf[Result any](reply javaReply) (result Result, err error) {
 
 var jvmEnded = javaReply{Error: "the JVM has ended"}
 
-func startJVM(t *testing.T, ctx context.Context, c *cluster.Cluster) *jvm {
+// A bootstrapper is a cluster, however it was started.
+type bootstrapper interface{ Bootstrap() string }
+
+func startJVM(t *testing.T, ctx context.Context, c bootstrapper) *jvm {
 	t.Helper()
 	compiled, err := withClient()
 	require.NoError(t, err)
@@ -63,7 +64,7 @@ func startJVM(t *testing.T, ctx context.Context, c *cluster.Cluster) *jvm {
 }
 
 // startLender runs a program that takes the requests of Client.java.
-func startLender(t *testing.T, c *cluster.Cluster, cmd *exec.Cmd) *jvm {
+func startLender(t *testing.T, c bootstrapper, cmd *exec.Cmd) *jvm {
 	t.Helper()
 	stdin, err := cmd.StdinPipe()
 	require.NoError(t, err)

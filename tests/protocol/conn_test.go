@@ -25,7 +25,9 @@ var served = map[kmsg.Key][2]int16{
 	kmsg.IncrementalAlterConfigs: {0, 1}, kmsg.DescribeCluster: {0, 2}, kmsg.DeleteRecords: {0, 2},
 	kmsg.CreatePartitions: {0, 3}, kmsg.AlterConfigs: {0, 2}, kmsg.ListConfigResources: {0, 1}, kmsg.DescribeTopicPartitions: {0, 0},
 	kmsg.DescribeLogDirs: {1, 5}, kmsg.ElectLeaders: {0, 2}, kmsg.DescribeQuorum: {0, 2},
-	kmsg.DescribeACLs: {1, 3}, kmsg.CreateACLs: {1, 3}, kmsg.DeleteACLs: {1, 3},
+	kmsg.DescribeACLs: {1, 3}, kmsg.CreateACLs: {1, 3}, kmsg.DeleteACLs: {1, 3}, kmsg.SASLHandshake: {0, 1}, kmsg.SASLAuthenticate: {0, 2},
+	kmsg.DescribeUserSCRAMCredentials: {0, 0}, kmsg.AlterUserSCRAMCredentials: {0, 0}, kmsg.DescribeClientQuotas: {0, 1}, kmsg.AlterClientQuotas: {0, 1},
+	kmsg.AlterPartitionAssignments: {0, 1}, kmsg.ListPartitionReassignments: {0, 0}, kmsg.UnregisterBroker: {0, 0},
 
 	kmsg.JoinGroup: {0, 9}, kmsg.SyncGroup: {0, 5}, kmsg.Heartbeat: {0, 4}, kmsg.LeaveGroup: {0, 5},
 	kmsg.OffsetCommit: {2, 10}, kmsg.OffsetFetch: {1, 10}, kmsg.OffsetDelete: {0, 0},

@@ -42,7 +42,7 @@ func (w *Window) Enter(ctx context.Context, bytes int, shared bool) error {
 			return context.Cause(ctx)
 		}
 	}
-	if until := w.takeRest(); !until.IsZero() {
+	for until := w.takeRest(); !until.IsZero(); until = w.takeRest() {
 		select {
 		case <-time.After(time.Until(until)):
 		case <-ctx.Done():
@@ -52,11 +52,22 @@ func (w *Window) Enter(ctx context.Context, bytes int, shared bool) error {
 	return nil
 }
 
-// Rest holds the next request back until a time.
+// Drain waits until every request has been answered.
+func (w *Window) Drain(ctx context.Context) error {
+	err := w.Enter(ctx, 0, false)
+	if err == nil {
+		w.Leave(Load{Requests: 1})
+	}
+	return err
+}
+
+// Rest holds the next request back until a time, or a later one that it has been given.
 func (w *Window) Rest(until time.Time) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.restUntil = until
+	if until.After(w.restUntil) {
+		w.restUntil = until
+	}
 }
 
 func (w *Window) takeRest() (until time.Time) {

@@ -8,6 +8,7 @@ import (
 	"time"
 	"unique"
 
+	"github.com/troupe/troupe/partitions/access"
 	"github.com/troupe/troupe/partitions/batch"
 	"github.com/troupe/troupe/partitions/catalog"
 )
@@ -76,6 +77,7 @@ type Outcome struct {
 
 type session struct {
 	id      ID
+	owner   access.Principal
 	byID    bool
 	created time.Time
 

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/troupe/troupe/partitions/access"
 )
 
 // Request is the part of a Fetch that concerns its session.
@@ -13,6 +15,8 @@ type Request struct {
 	Epoch Epoch
 	// ByID means that topics are named by id. A session keeps to one way.
 	ByID bool
+	// Owner is who asks. To anyone else a session does not exist, since its replies name its topics.
+	Owner access.Principal
 	// Partitions becomes the cache's own.
 	Partitions []Partition
 	Forgotten  []Key
@@ -22,6 +26,7 @@ type Request struct {
 type Turn struct {
 	cache  *Cache
 	client *Client
+	owner  access.Principal
 	byID   bool
 	// epoch is the request's, or Sessionless if that has emptied its session.
 	epoch Epoch
@@ -38,15 +43,19 @@ type Turn struct {
 // Begin takes in a request. Its errors, and those of the turn, are Kafka's for the reply as a whole.
 func (c *Cache) Begin(request Request, client *Client, now time.Time) (Turn, error) {
 	asked, places := distinct(request.Partitions)
-	turn := Turn{cache: c, client: client, byID: request.ByID, epoch: request.Epoch}
+	turn := Turn{cache: c, client: client, owner: request.Owner, byID: request.ByID, epoch: request.Epoch}
+	var s *session
+	if request.ID != NoSession {
+		s = c.find(request.ID)
+	}
+	owned := s != nil && s.owner == request.Owner
 	if !turn.incremental() {
-		if turn.asked = asked; request.ID != NoSession {
+		if turn.asked = asked; owned {
 			c.close(request.ID)
 		}
 		return turn, nil
 	}
-	s := c.find(request.ID)
-	if s == nil {
+	if !owned {
 		return Turn{}, kerr.FetchSessionIDNotFound
 	}
 	s.mu.Lock()
@@ -101,7 +110,7 @@ func (t *Turn) Finish(outcomes []Outcome, now time.Time) (id ID, omitted []bool,
 	case Sessionless:
 		return NoSession, nil, nil
 	case Opening:
-		s := &session{byID: t.byID, created: now, epoch: Opening.next(), partitions: slices.Clone(t.asked)}
+		s := &session{owner: t.owner, byID: t.byID, created: now, epoch: Opening.next(), partitions: slices.Clone(t.asked)}
 		for i, outcome := range outcomes {
 			s.partitions[i].told = outcome.Bounds
 		}

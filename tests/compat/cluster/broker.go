@@ -15,14 +15,20 @@ import (
 // A Broker is one member of a cluster. Its id, addresses and data directory
 // outlive its processes.
 type Broker struct {
-	ID      int32
-	Addr    string // where Kafka clients connect
-	DataDir string
+	ID   int32
+	Addr string // where Kafka clients connect
+	// SASLAddr is a second listener, which is SASL_PLAINTEXT, or "".
+	SASLAddr string
+	DataDir  string
 
 	peerAddr  string // Troupe's bus, or Kafka's controller listener
 	spareAddr string // Troupe's HTTP port, or a linked Kafka's own inter-broker listener
 	cluster   *Cluster
 	links     map[*Broker]*Link // that lead here, by who dials them; nil unless the cluster is linked
+
+	// These are empty unless the cluster is secured.
+	enter    []string // see Host
+	identity string   // the file of its key and certificate
 
 	process *Process // nil from Kill or Stop until Restart
 	meter   *meter   // of the latest process
@@ -56,6 +62,7 @@ func (b *Broker) Launch(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("prepare %s: %w", b, err)
 	}
+	cmd = b.onHost(cmd)
 	log, err := os.OpenFile(b.LogPath(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
 		return err

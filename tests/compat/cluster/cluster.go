@@ -1,4 +1,4 @@
-// Package cluster runs three brokers as processes on loopback, Troupe's or
+// Package cluster runs three brokers as processes, Troupe's or
 // Apache Kafka's, for the compatibility tests, the benchmark and the fault run. Callers
 // owe a cluster one Close, and drive each broker from one goroutine at a time.
 //
@@ -7,6 +7,7 @@ package cluster
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"os/exec"
@@ -45,6 +46,9 @@ type System interface {
 type Cluster struct {
 	// Brokers holds the brokers in the order of their ids, which start at 1.
 	Brokers []*Broker
+	// TLS is what clients need, and is nil unless the cluster is secured, as Credentials is empty.
+	TLS         *tls.Config
+	Credentials Credentials
 
 	system   System
 	settings []string
@@ -67,6 +71,20 @@ func StartAlone(ctx context.Context, system System, dir string, settings ...stri
 	if err != nil {
 		return nil, err
 	}
+	return c.start(ctx)
+}
+
+// StartAloneWithSASL is StartAlone, and gives the broker its SASLAddr.
+func StartAloneWithSASL(ctx context.Context, system System, dir string, settings ...string) (*Cluster, error) {
+	c, err := layOut(system, 1, dir, settings)
+	if err != nil {
+		return nil, err
+	}
+	addrs, err := FreeAddrs(1)
+	if err != nil {
+		return nil, err
+	}
+	c.Brokers[0].SASLAddr = addrs[0]
 	return c.start(ctx)
 }
 

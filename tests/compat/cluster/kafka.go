@@ -137,7 +137,21 @@ controller.quorum.voters=%s
 // advertised address for all who dial it, and a broker dials its peers by the name of its
 // own inter-broker listener. So where there are links, each broker has a name to itself.
 func kafkaListeners(b *Broker) string {
+	if b.identity != "" {
+		// Go's TLS takes this cipher. Left to itself the JVM takes AES-256, which would cost Kafka more.
+		return fmt.Sprintf(`listeners=SSL://%s,CONTROLLER://%s
+listener.security.protocol.map=SSL:SSL,CONTROLLER:SSL
+inter.broker.listener.name=SSL
+ssl.cipher.suites=TLS_AES_128_GCM_SHA256
+ssl.keystore.type=PEM
+ssl.keystore.location=%s
+ssl.truststore.type=PEM
+ssl.truststore.location=%s`, b.Addr, b.peerAddr, b.identity, b.cluster.Credentials.Authority)
+	}
 	bound := fmt.Sprintf("listeners=PLAINTEXT://%s,CONTROLLER://%s", b.Addr, b.peerAddr)
+	if b.SASLAddr != "" {
+		bound += ",SASL_PLAINTEXT://" + b.SASLAddr + "\nlistener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL_PLAINTEXT:SASL_PLAINTEXT"
+	}
 	if b.links == nil {
 		return bound
 	}

@@ -52,7 +52,7 @@ func (t Troupe) TimeDev(ctx context.Context, dir string) (time.Duration, error) 
 		return 0, fmt.Errorf("troupe dev says %q", line)
 	}
 	for i, listed := range ready.Brokers {
-		if err := (Kafka{}).serving(ctx, &Broker{ID: int32(i + 1), Addr: listed.Address}); err != nil {
+		if err := (Kafka{}).serving(ctx, &Broker{ID: int32(i + 1), Addr: listed.Address, cluster: new(Cluster)}); err != nil {
 			return 0, fmt.Errorf("troupe dev is ready, but of its broker %d: %w", i+1, err)
 		}
 	}

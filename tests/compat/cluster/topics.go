@@ -16,7 +16,7 @@ import (
 // CreateTopic makes a topic with three replicas and min.insync.replicas=2, and
 // returns once every broker knows it to be in sync.
 func (c *Cluster) CreateTopic(ctx context.Context, topic string, partitions int32, configs map[string]string) error {
-	client, err := kgo.NewClient(kgo.SeedBrokers(c.Addrs()...))
+	client, err := c.NewClient()
 	if err != nil {
 		return err
 	}
@@ -33,7 +33,7 @@ func (c *Cluster) CreateTopic(ctx context.Context, topic string, partitions int3
 
 // DeleteTopic returns once the topic's files are gone.
 func (c *Cluster) DeleteTopic(ctx context.Context, topic string, partitions int32) error {
-	client, err := kgo.NewClient(kgo.SeedBrokers(c.Addrs()...))
+	client, err := c.NewClient()
 	if err != nil {
 		return err
 	}
@@ -156,7 +156,7 @@ func ask[Response kmsg.Response](ctx context.Context, b *Broker, request kmsg.Re
 	var none Response
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	client, err := kgo.NewClient(kgo.SeedBrokers(b.Addr))
+	client, err := b.cluster.NewClient(kgo.SeedBrokers(b.Addr))
 	if err != nil {
 		return none, err
 	}

@@ -2,8 +2,9 @@ package cluster
 
 import (
 	"context"
-	"errors"
+	"crypto/tls"
 	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"os/exec"
@@ -27,7 +28,7 @@ func BuildTroupe(ctx context.Context, dir string) (Troupe, error) {
 		return Troupe{}, err
 	}
 	binary := filepath.Join(dir, "troupe")
-	build := exec.CommandContext(ctx, "go", "build", "-o", binary, "./cmd/troupe")
+	build := exec.CommandContext(ctx, "go", "build", "-trimpath", "-o", binary, "./cmd/troupe")
 	build.Dir, build.Env = root, append(os.Environ(), "CGO_ENABLED=0")
 	if output, err := build.CombinedOutput(); err != nil {
 		return Troupe{}, fmt.Errorf("build troupe: %w\n%s", err, output)
@@ -63,7 +64,15 @@ func (t Troupe) command(_ context.Context, b *Broker) (*exec.Cmd, error) {
 		return peer.peerAddr
 	})
 	cmd := exec.Command(t.binary, "serve", "--id", fmt.Sprint(b.ID), "--data-dir", b.DataDir,
-		"--listen", b.Addr, "--bus", b.peerAddr, "--http", b.spareAddr, "--peers", peers)
+		"--bus", b.peerAddr, "--http", b.spareAddr, "--peers", peers)
+	if files := b.cluster.Credentials; b.identity != "" {
+		cmd.Args = append(cmd.Args, "--listen", "SSL://"+b.Addr, "--tls-cert", b.identity, "--tls-ca", files.Authority,
+			"--secret-file", files.Secret, "--observer-secret-file", files.ObserverSecret)
+	} else if b.SASLAddr != "" {
+		cmd.Args = append(cmd.Args, "--listen", b.Addr+",SASL_PLAINTEXT://"+b.SASLAddr)
+	} else {
+		cmd.Args = append(cmd.Args, "--listen", b.Addr)
+	}
 	if t.LogLevel != "" {
 		cmd.Args = append(cmd.Args, "--log-level", t.LogLevel)
 	}
@@ -94,22 +103,35 @@ func (t Troupe) Trace(ctx context.Context, c *Cluster) *exec.Cmd {
 	return cmd
 }
 
-func (Troupe) serving(ctx context.Context, b *Broker) error { return Ready(ctx, b.spareAddr) }
+func (Troupe) serving(ctx context.Context, b *Broker) error {
+	return probe(ctx, b.spareAddr, "/readyz", b.cluster.TLS)
+}
 
 // Ready returns nil if the Troupe broker with this HTTP address says it serves.
-func Ready(ctx context.Context, httpAddr string) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+httpAddr+"/readyz", nil)
+func Ready(ctx context.Context, httpAddr string) error { return probe(ctx, httpAddr, "/readyz", nil) }
+
+// CaughtUp returns nil if every broker of a cluster of Troupe's says that it has.
+func (c *Cluster) CaughtUp(ctx context.Context) error {
+	return c.Each(ctx, func(b *Broker, ctx context.Context) error { return probe(ctx, b.spareAddr, "/syncz", c.TLS) })
+}
+
+func probe(ctx context.Context, httpAddr, path string, secure *tls.Config) error {
+	scheme := "http://"
+	if secure != nil {
+		scheme = "https://"
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, scheme+httpAddr+path, nil)
 	if err != nil {
 		return err
 	}
-	request.Close = true
-	response, err := http.DefaultClient.Do(request)
+	response, err := (&http.Transport{TLSClientConfig: secure, DisableKeepAlives: true}).RoundTrip(request)
 	if err != nil {
 		return err
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
-		return errors.New("/readyz answers " + response.Status)
+		reason, _ := io.ReadAll(response.Body) // The status says enough without it.
+		return fmt.Errorf("%s answers %s: %s", path, response.Status, strings.TrimSpace(string(reason)))
 	}
 	return nil
 }

@@ -15,13 +15,13 @@ import (
 // aliases name what each broker chooses for itself, by when and how it was handed out.
 // So an id is still compared: it must be the one that the broker gave before.
 type aliases struct {
-	prefix                   string
-	port, clusterID, dataDir string
-	topics                   map[topicID]string
-	namesakes                map[string]int
-	producers                map[int64]string
-	members                  map[string]string
-	fetchSessions            map[int32]string
+	prefix                             string
+	port, saslPort, clusterID, dataDir string
+	topics                             map[topicID]string
+	namesakes                          map[string]int
+	producers                          map[int64]string
+	members                            map[string]string
+	fetchSessions                      map[int32]string
 }
 
 func newAliases(prefix string) *aliases {
@@ -33,6 +33,7 @@ func newAliases(prefix string) *aliases {
 
 func (a *aliases) learnBroker(b *broker) {
 	_, a.port, _ = net.SplitHostPort(b.Addr)
+	_, a.saslPort, _ = net.SplitHostPort(b.SASLAddr)
 	a.clusterID, a.dataDir = b.clusterID, b.DataDir
 	for name, id := range b.topicIDs {
 		a.learnTopic(&name, id)
@@ -102,6 +103,8 @@ func (a *aliases) of(field string, value any) (alias string, ok bool) {
 			alias = a.fetchSessions[v]
 		} else if field == "Port" && fmt.Sprint(v) == a.port {
 			alias = "the broker's port"
+		} else if field == "Port" && fmt.Sprint(v) == a.saslPort {
+			alias = "the broker's SASL port"
 		}
 	case int64:
 		switch {

@@ -78,11 +78,15 @@ type broker struct {
 	verifying sync.Mutex
 }
 
-func startBrokers(t *testing.T) (kafka, troupe *broker) {
+func startBrokers(t *testing.T, guarded bool) (kafka, troupe *broker) {
+	settings, kafkaSettings, startAlone := settings, kafkaSettings, cluster.StartAlone
+	if guarded {
+		settings, kafkaSettings, startAlone = slices.Concat(settings, guardedSettings), slices.Concat(kafkaSettings, kafkaGuardedSettings), cluster.StartAloneWithSASL
+	}
 	ctx, cancel := context.WithTimeout(t.Context(), 10*patience)
 	defer cancel()
 	start := func(b *broker, system cluster.System, settings []string) error {
-		c, err := cluster.StartAlone(ctx, system, t.TempDir(), settings...)
+		c, err := startAlone(ctx, system, t.TempDir(), settings...)
 		if err == nil {
 			b.Broker = c.Brokers[0]
 			t.Cleanup(func() {
@@ -116,8 +120,11 @@ func startBrokers(t *testing.T) (kafka, troupe *broker) {
 		troupe.versions[kmsg.Key(api.ApiKey)] = api
 	}
 	kafka.versions = troupe.versions
-	kafka.furnish(t)
-	troupe.furnish(t)
+	for _, b := range []*broker{kafka, troupe} {
+		if b.furnish(t); guarded {
+			b.enrol(t)
+		}
+	}
 	return kafka, troupe
 }
 

@@ -32,11 +32,15 @@ type script struct {
 	play func(*session)
 	// alone is for a script that reads or changes what all share.
 	alone bool
+	// guarded is for a script that is played on the brokers with users and ACLs.
+	guarded bool
+	// covers is nil if it is for every version.
+	covers func(version int16) bool
 }
 
 var scripts = slices.Concat(
 	clusterScripts, adminScripts, topicScripts, configScripts, produceScripts, readScripts,
-	classicScripts, consumerScripts, offsetScripts, transactionScripts,
+	classicScripts, consumerScripts, offsetScripts, transactionScripts, accessScripts,
 )
 
 // A walk is a script of random requests, each at a random version.
@@ -65,13 +69,17 @@ func (c trial) isWalk() bool { return c.api == noAPI }
 const noAPI kmsg.Key = -1
 
 func TestSameAnswers(t *testing.T) {
-	kafka, troupe := startBrokers(t)
+	kafka, troupe := startBrokers(t, false)
+	guardedKafka, guardedTroupe := startBrokers(t, true)
 
 	var trials []trial
 	for _, api := range slices.Sorted(maps.Keys(troupe.versions)) {
 		before := len(trials)
 		for _, s := range scripts {
 			for version := troupe.versions[api].MinVersion; s.api == api && version <= troupe.versions[api].MaxVersion; version++ {
+				if s.covers != nil && !s.covers(version) {
+					continue
+				}
 				c := trial{script: s, version: version}
 				c.name = fmt.Sprintf("%s/%s/v%d", api.Name(), s.name, version)
 				trials = append(trials, c)
@@ -94,6 +102,10 @@ func TestSameAnswers(t *testing.T) {
 	)
 	run := func(i int) {
 		t.Run(trials[i].name, func(t *testing.T) {
+			kafka, troupe := kafka, troupe
+			if trials[i].guarded {
+				kafka, troupe = guardedKafka, guardedTroupe
+			}
 			prefix := fmt.Sprintf("case%d-", i)
 			want, got := trials[i].playOn(t, kafka, prefix), trials[i].playOn(t, troupe, prefix)
 			trials[i].judge(t, want, got, excuses)

@@ -100,13 +100,18 @@ func (s *session) askAt(version int16, label string, request kmsg.Request) kmsg.
 			return !isTooEarly(response)
 		})
 	}
-	s.steps = append(s.steps, &step{label, request, response})
-	s.aliases.learn(request, response)
+	s.note(label, request, response)
 	s.settle(request)
 	if response == nil {
 		return request.ResponseKind()
 	}
 	return response
+}
+
+// note makes a step of an exchange that is over.
+func (s *session) note(label string, request kmsg.Request, response kmsg.Response) {
+	s.steps = append(s.steps, &step{label, request, response})
+	s.aliases.learn(request, response)
 }
 
 // isTooEarly reports whether InitProducerId is to be sent again, as any client would.

@@ -163,7 +163,7 @@ func (a *aliases) growList(field string, v reflect.Value) tree {
 // keyFields are those that may tell a list's entries apart, the best first.
 var keyFields = []string{
 	"Group", "TransactionalID", "Topic", "TopicID", "Partition", "MemberID", "InstanceID",
-	"ResourceName", "Name", "ApiKey", "ProducerID", "Key",
+	"ResourceName", "Name", "ApiKey", "ProducerID", "Key", "User",
 }
 
 func keyOf(list string, entry tree) string {

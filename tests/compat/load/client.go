@@ -15,8 +15,7 @@ import (
 // uncompressed, to the partitions they name. Options override its settings.
 func NewProducer(c *cluster.Cluster, options ...kgo.Opt) (*kgo.Client, error) {
 	const backoff = 25 * time.Millisecond
-	return kgo.NewClient(append([]kgo.Opt{
-		kgo.SeedBrokers(c.Addrs()...),
+	return c.NewClient(append([]kgo.Opt{
 		kgo.RequiredAcks(kgo.AllISRAcks()),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.ProducerBatchCompression(kgo.NoCompression()),
@@ -59,7 +58,7 @@ func ReadCommitted(ctx context.Context, c *cluster.Cluster, topic string) ([]*kg
 
 func read(ctx context.Context, c *cluster.Cluster, topic string, isolation kgo.IsolationLevel) ([]*kgo.Record, error) {
 	// A partition may end in a marker, and only seeing it shows that the end is reached.
-	client, err := kgo.NewClient(kgo.SeedBrokers(c.Addrs()...), kgo.FetchMaxWait(100*time.Millisecond),
+	client, err := c.NewClient(kgo.FetchMaxWait(100*time.Millisecond),
 		kgo.FetchIsolationLevel(isolation), kgo.KeepControlRecords())
 	if err != nil {
 		return nil, err

@@ -62,8 +62,9 @@ type Group struct {
 	// unsettled counts the members that have yet to reach the target.
 	unsettled int
 	// byName and byPattern count the subscribers.
-	byName, byPattern tally
-	patterns          map[string]*matcher
+	byName    tally[string]
+	byPattern tally[watch]
+	patterns  map[string]*matcher
 	// These are the sizes of the members' profiles, and of patterns.
 	profileBytes, patternBytes int
 }
@@ -160,7 +161,7 @@ func (g *Group) settled(m *member) bool { return m.state == stable && m.epoch ==
 // reindex works out all that follows from the members.
 func (g *Group) reindex() {
 	g.static, g.owners, g.unsettled = map[string]*member{}, map[catalog.PartitionID]*member{}, 0
-	g.byName, g.byPattern, g.profileBytes = tally{}, tally{}, 0
+	g.byName, g.byPattern, g.profileBytes = tally[string]{}, tally[watch]{}, 0
 	for _, m := range g.members {
 		g.index(m)
 	}
@@ -198,13 +199,13 @@ func (g *Group) count(m *member, change int) {
 	}
 	g.profileBytes += change * (len(m.id) + m.size())
 	g.byName.add(change, m.topics...)
-	g.byPattern.add(change, m.pattern)
+	g.byPattern.add(change, m.watch())
 }
 
 // tally holds only the names whose count is above 0.
-type tally map[string]int
+type tally[K comparable] map[K]int
 
-func (t tally) add(change int, names ...string) {
+func (t tally[K]) add(change int, names ...K) {
 	for _, name := range names {
 		if t[name] += change; t[name] == 0 {
 			delete(t, name)

@@ -200,7 +200,7 @@ func (p profile) updated(request *Request, client shard.Client) (_ profile, chan
 }
 
 func (p profile) sameWishes(other profile) bool {
-	return p.pattern == other.pattern && p.assignor == other.assignor && slices.Equal(p.topics, other.topics)
+	return p.watch() == other.watch() && p.assignor == other.assignor && slices.Equal(p.topics, other.topics)
 }
 
 // updateProfile returns a cause if the group needs a new assignment for the change.

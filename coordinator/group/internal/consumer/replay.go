@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/troupe/troupe/partitions/access"
 	"github.com/troupe/troupe/partitions/catalog"
 )
 
@@ -61,11 +62,13 @@ func (g *Group) replayTombstone(recordType int16, key *kbin.Reader) {
 }
 
 // readTag reads a structure's tagged fields, and returns a reader of field 0.
-func readTag(in *kbin.Reader) *kbin.Reader {
+func readTag(in *kbin.Reader) *kbin.Reader { return readTagged(in, 0) }
+
+func readTagged(in *kbin.Reader, wanted uint32) *kbin.Reader {
 	field := new(kbin.Reader)
 	tags := kmsg.ReadTags(in)
 	tags.Each(func(tag uint32, value []byte) {
-		if tag == 0 {
+		if tag == wanted {
 			field.Src = value
 		}
 	})
@@ -81,6 +84,7 @@ func readProfile(in *kbin.Reader) (p profile) {
 	p.pattern = orEmpty(in.CompactNullableString())
 	p.rebalanceTimeout = time.Duration(in.Int32()) * time.Millisecond
 	p.assignor = orEmpty(in.CompactNullableString())
+	p.client.Principal = access.Principal(readTagged(in, principalTag).Src)
 	return p
 }
 

@@ -15,7 +15,7 @@ const partitionCost = 128
 func (g *Group) Size() int { return g.profileBytes + g.patternBytes + len(g.owners)*partitionCost }
 
 func (p *profile) size() int {
-	size := quota.MemberCost + len(p.instanceID) + len(p.rackID) + len(p.client.ID) + len(p.pattern)
+	size := quota.MemberCost + len(p.instanceID) + len(p.rackID) + len(p.client.ID) + len(p.client.Principal) + len(p.pattern)
 	for _, name := range p.topics {
 		size += quota.StringCost + len(name)
 	}

@@ -52,6 +52,10 @@ func (g *Group) storeAssignmentEpoch(step *shard.Step) {
 	step.Store(g.key(assignmentEpochRecord), appendTag(value, kbin.AppendInt64(nil, g.assignedAt.UnixMilli())))
 }
 
+// principalTag is Troupe's own, far beyond those of Kafka, whose tools pass over it. Without it,
+// a new coordinator would take a pattern's topics from each member until it had heard from that member.
+const principalTag = 10_000
+
 func (g *Group) storeProfile(m *member, step *shard.Step) {
 	value := kbin.AppendCompactNullableString(newValue(), orNull(m.instanceID))
 	value = kbin.AppendCompactNullableString(value, orNull(m.rackID))
@@ -63,7 +67,11 @@ func (g *Group) storeProfile(m *member, step *shard.Step) {
 	value = kbin.AppendCompactString(value, m.pattern)
 	value = kbin.AppendInt32(value, int32(m.rebalanceTimeout.Milliseconds()))
 	value = kbin.AppendCompactNullableString(value, orNull(m.assignor))
-	step.Store(g.memberKey(profileRecord, m), append(value, noTags))
+	var tags kmsg.Tags
+	if m.client.Principal != "" {
+		tags.Set(principalTag, []byte(m.client.Principal))
+	}
+	step.Store(g.memberKey(profileRecord, m), tags.AppendEach(kbin.AppendUvarint(value, uint32(tags.Len()))))
 }
 
 func (g *Group) storeTarget(m *member, step *shard.Step) {

@@ -20,7 +20,7 @@ import (
 func (g *Group) review(change report.Change, step *shard.Step) {
 	if change.Cause != "" || g.checked != step.Catalog.Version {
 		names, _ := g.Subscriptions(step.Catalog)
-		hash, before := hashTopics(names, step.Catalog), g.topics
+		hash, before := hashTopics(names, step.Catalog)+g.hashWatches(step.Catalog), g.topics
 		g.checked, g.topics = step.Catalog.Version, report.Existing(names, step.Catalog)
 		if change.Cause == "" && hash != g.topicsHash {
 			if change = g.change(report.TopicsChanged, nil, "a topic that it subscribes to was created, deleted or enlarged", step); before != nil {
@@ -74,14 +74,18 @@ func (g *Group) Subscriptions(c *catalog.Catalog) (topics map[string]bool, known
 	for name := range g.byName {
 		topics[name] = true
 	}
+	used := map[string]bool{}
+	for watch := range g.byPattern {
+		used[watch.pattern] = true
+	}
 	for text, unused := range g.patterns {
-		if g.byPattern[text] == 0 {
+		if !used[text] {
 			g.patternBytes -= unused.Size
 			delete(g.patterns, text)
 		}
 	}
-	for text := range g.byPattern {
-		for _, name := range g.matches(text, c) {
+	for watch := range g.byPattern {
+		for _, name := range g.visible(watch, c) {
 			topics[name] = true
 		}
 	}
@@ -101,7 +105,7 @@ func hashTopics(names map[string]bool, c *catalog.Catalog) int64 {
 // topicsOf returns the topics that a member subscribes to and that exist, by name.
 func (g *Group) topicsOf(m *member, c *catalog.Catalog) (topics []*catalog.Topic) {
 	names := m.topics
-	if matched := g.matches(m.pattern, c); len(matched) > 0 {
+	if matched := g.visible(m.watch(), c); len(matched) > 0 {
 		names = slices.Compact(slices.Sorted(slices.Values(slices.Concat(names, matched))))
 	}
 	for _, name := range names {

@@ -60,7 +60,8 @@ export async function request(url, body) {
   const post = body && { method: 'POST', headers: { 'Content-Type': 'application/json' }, body: JSON.stringify(body) };
   let response, answer;
   try {
-    response = await fetch(url, { ...post, signal: AbortSignal.timeout(post ? 4 * patience : patience) });
+    // The document's own address may hold a password, which fetch refuses. The location never does.
+    response = await fetch(new URL(url, location.href), { ...post, signal: AbortSignal.timeout(post ? 4 * patience : patience) });
     answer = response.status === 204 ? null : await response.json();
   } catch {
     throw new Error('the server does not answer');

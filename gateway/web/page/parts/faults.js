@@ -12,7 +12,7 @@ let latest = null;
 
 export function faultState() {
   const { data, error } = live('console/faults');
-  return { known: Boolean(data), error, allowed: data?.allowed ?? false, inForce: data?.faults ?? [] };
+  return { known: Boolean(data), error, allowed: data?.allowed ?? false, observer: data?.observer ?? false, inForce: data?.faults ?? [] };
 }
 
 export const suffers = (broker, ...actions) => faultState().inForce.find((f) => f.broker === broker && actions.includes(f.action));
@@ -52,8 +52,11 @@ export function killButton(broker) {
   return faultButton(label, { action, broker }, { 'aria-label': `${label} broker ${broker}` });
 }
 
-export const refusedNote = () => h('p.note', 'Faults are off in this cluster. They are on under ', h('code', 'troupe dev'),
-  ', and for brokers started with ', h('code', 'troupe serve --allow-faults'), '.');
+export function refusedNote() {
+  if (faultState().observer) return h('p.note', "The observer's secret cannot cause faults or heal them. That takes the brokers' own.");
+  return h('p.note', 'Faults are off in this cluster. They are on under ', h('code', 'troupe dev'),
+    ', and for brokers started with ', h('code', 'troupe serve --allow-faults'), '.');
+}
 
 export function faultsBar() {
   const { inForce } = faultState();

@@ -32,7 +32,7 @@ type backlog struct {
 	groups int
 }
 
-func newBacklog(ctx context.Context, c *cluster.Cluster, bytes int64) (warmLoad, error) {
+func newBacklog(ctx context.Context, c *cluster.Cluster, bytes int64) (*backlog, error) {
 	if err := awaitOffsetsTopic(ctx, c); err != nil {
 		return nil, err
 	}
@@ -58,9 +58,19 @@ func (b *backlog) warmUp(ctx context.Context) error {
 }
 
 func (b *backlog) measure(ctx context.Context) ([]figure, error) {
+	spent, read, err := b.readAll(ctx)
+	return []figure{
+		{readRate, read / megabyte / spent.elapsed.Seconds()},
+		{measure{"Brokers' CPU, s per GB read", 3}, spent.cpu.Seconds() * gigabyte / read},
+		{measure{"Client's CPU, s per GB read", 3}, spent.clientCPU.Seconds() * gigabyte / read},
+	}, err
+}
+
+// readAll has some new groups each read the whole topic, and returns how many bytes they read in all.
+func (b *backlog) readAll(ctx context.Context) (_ cost, read float64, _ error) {
 	byAddr, err := coordinators(ctx, b.topic.cluster, groupIDs(firstReadingGroup+b.groups, firstReadingGroup+b.groups+readingGroups))
 	if err != nil {
-		return nil, err
+		return cost{}, 0, err
 	}
 	b.groups += readingGroups
 	var bytes atomic.Int64
@@ -73,12 +83,7 @@ func (b *backlog) measure(ctx context.Context) ([]figure, error) {
 		}
 		return running.Wait()
 	})
-	read := float64(bytes.Load())
-	return []figure{
-		{readRate, read / megabyte / spent.elapsed.Seconds()},
-		{measure{"Brokers' CPU, s per GB read", 3}, spent.cpu.Seconds() * gigabyte / read},
-		{measure{"Client's CPU, s per GB read", 3}, spent.clientCPU.Seconds() * gigabyte / read},
-	}, err
+	return spent, float64(bytes.Load()), err
 }
 
 // firstReadingGroup keeps these groups apart from those of other loads.

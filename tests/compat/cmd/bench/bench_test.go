@@ -70,6 +70,16 @@ func TestTableGivesLossesAndTiesAsWellAsWins(t *testing.T) {
 	}, strings.Split(exampleFindings().table(), "\n"))
 }
 
+func TestTheCostOfTLSIsEachSystemsOwn(t *testing.T) {
+	found := &findings{names: []string{"Troupe", "Kafka"}, rows: []*row{
+		{plaintext.produceRate(), [2][]float64{{100, 200, 900}, {100}}},
+		{withTLS.produceRate(), [2][]float64{{100, 150, 160}, {50}}},
+		{withTLS.readRate(), [2][]float64{{1}, {1}}},
+	}}
+	addCostOfTLS(found)
+	require.Equal(t, []*row{{measure{"Produce rate, TLS / plaintext", 2}, [2][]float64{{0.5, 0.75, 0.8}, {0.5}}}}, found.rows[3:])
+}
+
 func TestOneBadRoundOfThePeersHidesNoLoss(t *testing.T) {
 	require.Equal(t, "**neither**", targets[readRate].verdict(&row{readRate, [2][]float64{{60, 60, 60, 60, 60}, {59, 100, 100, 100, 100}}}))
 }

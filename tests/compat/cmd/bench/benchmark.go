@@ -13,6 +13,8 @@ import (
 type section struct {
 	name       string
 	benchmarks []benchmark
+	// derive, if it is set, adds the rows that follow from those of several benchmarks.
+	derive func(*findings)
 }
 
 // sections lists all that is measured, in order. Peak is the rate of producing, in MB/s,
@@ -26,19 +28,20 @@ func sections(p plan, peak func() float64) []section {
 	targeted = append(targeted, flushBenchmarks(p)...)
 	targeted = append(targeted, perfTestBenchmark(), failoverBenchmark(), startupBenchmark(), partitionsBenchmark())
 	return []section{
-		{"targets", targeted},
-		{"ourselves", []benchmark{
+		{name: "targets", benchmarks: targeted},
+		tlsSection(p),
+		{name: "ourselves", benchmarks: []benchmark{
 			limitBenchmark(usual.shape), limitBenchmark(shapes[len(shapes)-1]),
 			idempotenceBenchmark("in batches", usual, floodRound/2), idempotenceBenchmark("one record a request", crowd, crowdRound/2),
 			growthBenchmark(),
 		}},
-		{"coordinators", []benchmark{
+		{name: "coordinators", benchmarks: []benchmark{
 			commitBenchmark(), rebalanceBenchmark(classicProtocol), rebalanceBenchmark(consumerProtocol), transactionBenchmark(),
 			groupMemoryBenchmark(), loadTimeBenchmark(),
 		}},
-		{"trace", []benchmark{traceBenchmark()}},
-		{"slow-follower", []benchmark{slowFollowerBenchmark()}},
-		{"greedy", []benchmark{greedyBenchmark()}},
+		{name: "trace", benchmarks: []benchmark{traceBenchmark()}},
+		{name: "slow-follower", benchmarks: []benchmark{slowFollowerBenchmark()}},
+		{name: "greedy", benchmarks: []benchmark{greedyBenchmark()}},
 	}
 }
 
@@ -66,6 +69,8 @@ type benchmark struct {
 	warmUpSteps int
 	// linked gives a warm load a cluster to itself, with proxies between its brokers.
 	linked bool
+	// secured gives a warm load a cluster with TLS, which it shares with the secured loads next to it.
+	secured bool
 	// fresh is one round on a cluster of its own, for what harms a cluster or
 	// depends on its past.
 	fresh func(context.Context, *cluster.Cluster) ([]figure, error)

@@ -9,6 +9,8 @@ import (
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/troupe/troupe/tests/compat/cluster"
 )
 
 // A connection makes one request at a time, on the caller's goroutine. A whole
@@ -22,7 +24,7 @@ type connection struct {
 var formatter = kmsg.NewRequestFormatter(kmsg.FormatterClientID("bench"))
 
 func dial(ctx context.Context, addr string) (*connection, error) {
-	socket, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
+	socket, err := cluster.Dial(ctx, addr, tlsOf(ctx))
 	if err != nil {
 		return nil, err
 	}

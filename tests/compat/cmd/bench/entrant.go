@@ -73,8 +73,11 @@ func (e *entrant) start(ctx context.Context, b benchmark) (*site, error) {
 		return nil, err
 	}
 	start := cluster.Start
-	if b.linked {
+	switch {
+	case b.linked:
 		start = cluster.StartLinked
+	case b.secured:
+		start = cluster.StartSecured
 	}
 	c, err := start(ctx, e.system, dir, settings...)
 	if err != nil {

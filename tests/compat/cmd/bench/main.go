@@ -101,6 +101,9 @@ func run(ctx context.Context, r request) error {
 		if err != nil {
 			return err
 		}
+		if s.derive != nil {
+			s.derive(found)
+		}
 		text := found.table() + "\n" + machine + "\n"
 		fmt.Printf("## %s\n\n%s\n", s.name, text)
 		if byTheBook && len(chosen[i]) == len(s.benchmarks) {

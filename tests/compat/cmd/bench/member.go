@@ -9,7 +9,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/troupe/troupe/tests/compat/cluster"
@@ -52,7 +51,7 @@ func awaitOffsetsTopic(ctx context.Context, c *cluster.Cluster) error {
 
 // withAdmin lends a new client, which has no memory of where groups used to be.
 func withAdmin(c *cluster.Cluster, work func(*kadm.Client) error) error {
-	client, err := kgo.NewClient(kgo.SeedBrokers(c.Addrs()...))
+	client, err := c.NewClient()
 	if err != nil {
 		return err
 	}

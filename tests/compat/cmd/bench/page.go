@@ -16,7 +16,7 @@ const (
 	chartPath = "docs/performance.svg"
 )
 
-// publish puts a section's table in the page, and draws the chart if the section has targets.
+// publish puts a section's table in the page, and draws the chart if it is that of the targets.
 func publish(ctx context.Context, section, table string, found *findings) error {
 	root, err := cluster.Root(ctx)
 	if err != nil {
@@ -34,7 +34,7 @@ func publish(ctx context.Context, section, table string, found *findings) error 
 	if err := os.WriteFile(filepath.Join(root, pagePath), []byte(rewritten), 0o666); err != nil {
 		return err
 	}
-	if bars := found.bars(); len(bars) > 0 {
+	if bars := found.bars(); section == "targets" && len(bars) > 0 {
 		return os.WriteFile(filepath.Join(root, chartPath), []byte(chart(found.names[1], bars)), 0o666)
 	}
 	return nil

@@ -69,10 +69,12 @@ func (c *contest) run(ctx context.Context, benchmarks []benchmark) (_ *findings,
 }
 
 func (c *contest) runWarm(ctx context.Context, b benchmark, entrants []*entrant) (err error) {
-	if b.linked {
+	if kept := entrants[0].kept; b.linked || kept != nil && b.secured != (kept.TLS != nil) {
 		if err := c.endKept(); err != nil {
 			return err
 		}
+	}
+	if b.linked {
 		defer func() { err = errors.Join(err, c.endKept()) }()
 	}
 	loads := map[*entrant]warmLoad{}

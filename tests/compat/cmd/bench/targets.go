@@ -12,6 +12,7 @@ type target struct {
 var targets = func() map[measure]target {
 	all := map[measure]target{
 		requestRate: {1.2, 2, true}, readRate: {1, 1.2, true},
+		withTLS.produceRate(): {1, 1.5, true}, withTLS.readRate(): {1, 1.2, true},
 		pacedP99: {0.8, 0.5, false}, singleP99: {0.8, 0.5, false},
 		loadedRSS: {0.25, 0.1, false}, finalRSS: {0.25, 0.1, false},
 		flushedRate: {1, 1, true}, flushedOnes: {1, 1, true}, perfTestRate: {1, 1.5, true},
