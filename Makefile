@@ -1,6 +1,6 @@
-# build, test, fuzz, simulate, chaos and cluster need only Go; race also needs a C compiler.
-# bench needs a JDK (17 or later) and Maven; examples needs Python 3 with venv; compat needs all that, kcat and Chromium;
-# compat-full also needs Node.js with npm.
+# build, dist, test, fuzz, simulate, chaos and cluster need only Go; race also needs a C compiler.
+# bench needs a JDK (17 or later) and Maven; examples needs Python 3 with venv; compat needs all that, kcat, Chromium,
+# git, zsh and fish; compat-full also needs Node.js with npm; deploy-check needs systemd-analyze.
 
 GOLANGCI_LINT_VERSION := 2.15.0
 KAFKA_JARS := .cache/kafka
@@ -16,10 +16,18 @@ GOLANGCI_LINT ?= $(if $(filter $(GOLANGCI_LINT_VERSION),$(shell golangci-lint ve
 	$(shell command -v golangci-lint),$(CURDIR)/$(BUILT_LINTER))
 BUILT_LINTER := .cache/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 
-.PHONY: build test race fuzz vet lint demos examples compat compat-full bench simulate simulate-isr simulate-quorum chaos cluster
+.PHONY: build dist test race fuzz vet lint demos examples compat compat-full deploy-check bench simulate simulate-isr simulate-quorum chaos cluster
 
+# The flags are those of dist and of the tests in tests/compat, so that all share what Go has compiled.
 build:
-	CGO_ENABLED=0 go build -o bin/troupe ./cmd/troupe
+	CGO_ENABLED=0 go build -trimpath -o bin/troupe ./cmd/troupe
+
+# Writes an archive for each system into dist/, with their checksums.
+# Examples: make dist VERSION=v1.2.0; make dist TARGETS=linux/arm64
+TARGETS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+VERSION :=
+dist:
+	go run ./deploy/dist -version '$(VERSION)' $(TARGETS)
 
 test:
 	go test ./...
@@ -43,11 +51,13 @@ fuzz:
 vet:
 	go build ./... && go vet ./...
 	cd tests/compat && go build ./... && go vet -tags full ./...
+	cd tests/deploy && go vet ./...
 	cd examples && go vet ./...
 
 lint: $(filter $(CURDIR)/$(BUILT_LINTER),$(GOLANGCI_LINT))
 	$(GOLANGCI_LINT) run ./...
 	cd tests/compat && $(GOLANGCI_LINT) run --build-tags full ./...
+	cd tests/deploy && $(GOLANGCI_LINT) run ./...
 	cd examples && $(GOLANGCI_LINT) run ./...
 
 # Every demo, again and again. All runs must tell the same story, but for times and random ids.
@@ -59,6 +69,10 @@ demos:
 # These tests and compat's run the binary and other programs, which Go's test cache cannot see.
 examples: $(PYTEST)
 	cd examples && go test -count=1 ./... $(ARGS)
+
+# Validates the files under deploy/, and runs their command lines on loopback.
+deploy-check:
+	cd tests/deploy && go test -count=1 ./...
 
 # Example: make compat ARGS='-run Kill -v'
 compat: $(KAFKA_JARS) $(PYTHON_CLIENT)
