@@ -79,9 +79,10 @@ func explainHandshake(err error, protocol config.Protocol) error {
 		return &tlsFailure{fmt.Sprint("the client does not speak TLS; give it security.protocol=", protocol)}
 	case hasCertificate:
 		return &tlsFailure{fmt.Sprintf("the client's certificate, for %s, is refused: %v", quote(unverified.UnverifiedCertificates[0].Subject.String()), unverified.Err)}
-	case network != nil && network.Op == "remote error":
-		return &tlsFailure{fmt.Sprintf("the client said %q; check that it trusts the authority of --tls-cert, and that the certificate names the advertised host", network.Err)}
-	case network != nil && network.Op != "local error", errors.Is(err, io.EOF):
+	case network != nil && (network.Op == "remote error" || network.Op == "local error"):
+		// These are alerts. OpenSSL's refusal of a certificate is not encrypted, and so shows as a bad record.
+		return &tlsFailure{fmt.Sprintf("%v; check that the client trusts the authority of --tls-cert, and that the certificate names the advertised host", err)}
+	case network != nil, errors.Is(err, io.EOF):
 		return err
 	}
 	return &tlsFailure{fmt.Sprintf("%.256s", err)}

@@ -13,8 +13,6 @@ import (
 	"strings"
 
 	"github.com/urfave/cli/v2"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
 const (
@@ -58,8 +56,6 @@ func readText(input io.Reader, path string) ([]byte, error) {
 	}
 	return io.ReadAll(io.LimitReader(asUTF8(input), maxOffsetsFile+1))
 }
-
-var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
 // parseOffsets checks every row, whichever group it is for. It also returns the
 // lines that it took for a title.
@@ -231,9 +227,4 @@ func (c offsetColumns) read(file sheet, row sheetRow) (partition topicPartition,
 	partition = topicPartition{text("topic", c.topic), int32(number("partition", c.partition, 32))}
 	offset = number("offset", c.offset, 64)
 	return partition, offset, err
-}
-
-// asUTF8 follows a byte order mark, and drops it. Other input passes as it is.
-func asUTF8(input io.Reader) io.Reader {
-	return transform.NewReader(input, unicode.BOMOverride(transform.Nop))
 }

@@ -11,8 +11,6 @@ import (
 
 	"github.com/urfave/cli/v2"
 	"golang.org/x/term"
-
-	"github.com/troupe/troupe/internal/secrets"
 )
 
 // maxPasswordBytes is there for the wrong file.
@@ -31,7 +29,7 @@ func readPasswordFile(path string) (string, error) {
 // readPassword takes the one line of its input that is not blank. Spaces in that line count.
 func readPassword(input io.Reader, source string) (string, error) {
 	text, err := io.ReadAll(io.LimitReader(asUTF8(input), maxPasswordBytes+1))
-	lines := slices.DeleteFunc(secrets.Lines(string(text)), func(line string) bool { return strings.TrimSpace(line) == "" })
+	lines := slices.DeleteFunc(strings.Split(lineEnds.Replace(string(text)), "\n"), func(line string) bool { return strings.TrimSpace(line) == "" })
 	switch {
 	case err != nil:
 		return "", fmt.Errorf("cannot read %s (%w)", source, rootCause(err))
@@ -65,8 +63,8 @@ func askPassword(c *cli.Context, prompt string) (string, error) {
 		answered <- answer{typed, err}
 	}()
 	select {
-	case <-c.Context.Done():
-		return "", errors.Join(rootCause(c.Context.Err()), term.Restore(terminal, echoing))
+	case <-c.Done():
+		return "", errors.Join(rootCause(c.Err()), term.Restore(terminal, echoing))
 	case a := <-answered:
 		if a.err != nil || len(a.typed) == 0 {
 			return "", errors.New("no password was typed")

@@ -51,7 +51,7 @@ func readClientProperties(path string) (*clientProperties, error) {
 		return nil, p.errorf("it is not a client.properties in UTF-8")
 	}
 	// The parser wants an LF to end every line, the last and a continued one too.
-	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(content)) + "\n\n"
+	text := lineEnds.Replace(string(content)) + "\n\n"
 	text = librdkafkaLogin.ReplaceAllStringFunc(text, func(line string) string { return strings.ReplaceAll(line, `\`, `\\`) })
 	loaded, err := (&properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}).LoadBytes([]byte(text))
 	if err != nil {

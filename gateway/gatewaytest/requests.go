@@ -142,7 +142,8 @@ func describeConfigs(kind kmsg.ConfigResourceType) func(Scene) kmsg.Request {
 func alterConfigs(kind kmsg.ConfigResourceType) func(Scene) kmsg.Request {
 	return func(s Scene) kmsg.Request {
 		return &kmsg.AlterConfigsRequest{ValidateOnly: true, Resources: []kmsg.AlterConfigsRequestResource{
-			{ResourceType: kind, ResourceName: s.nameOf(kind)},
+			// Kafka will not let the brokers' defaults lose this one.
+			{ResourceType: kind, ResourceName: s.nameOf(kind), Configs: []kmsg.AlterConfigsRequestResourceConfig{{Name: "min.insync.replicas", Value: new("1")}}},
 		}}
 	}
 }

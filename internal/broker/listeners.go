@@ -94,8 +94,8 @@ func (o *Options) listen() (listeners []gateway.Listener, err error) {
 	return listeners, nil
 }
 
-// checkListeners refuses a listener that lacks the files for its protocol, and warns of one
-// that is more open than the settings suggest.
+// checkListeners refuses a listener that lacks the files for its protocol. It warns of one that
+// clients will not trust, or that is more open than the settings suggest.
 func (s *Shared) checkListeners(endpoints []catalog.Endpoint, logger *slog.Logger) error {
 	var names []string
 	for _, endpoint := range endpoints {
@@ -105,6 +105,9 @@ func (s *Shared) checkListeners(endpoints []catalog.Endpoint, logger *slog.Logge
 			return fmt.Errorf("the listener %s uses TLS, and so needs a certificate; give --tls-cert and --tls-key", name)
 		case security.ClientAuth != tls.NoClientCert && !s.Certificates.HasAuthorities():
 			return fmt.Errorf("the listener %s asks clients for certificates, by ssl.client.auth; give --tls-ca, with the authorities that sign them", name)
+		case security.Protocol.UsesTLS() && !s.Certificates.Names(endpoint.Host):
+			logger.Warn(fmt.Sprintf("the clients of the listener %s are told to connect to %s, which the certificate does not name, "+
+				"so they will refuse it; give --advertise a host that it names", name, endpoint.Host))
 		}
 		names = append(names, name)
 	}

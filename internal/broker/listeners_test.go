@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/troupe/troupe/internal/broker"
+	"github.com/troupe/troupe/internal/certificates/certificatestest"
 )
 
 // lines is a log whose reader can wait for the next line.
@@ -83,5 +84,20 @@ func TestBadListenersAreRefusedWithTheRemedy(t *testing.T) {
 		options.ID, options.DataDir = 1, t.TempDir()
 		_, err := broker.OpenProcess(broker.ProcessOptions{Bus: anyPort}, options)
 		require.ErrorContains(t, err, want)
+	}
+}
+
+func TestAnAdvertisedHostThatTheCertificateLacksIsWarnedOf(t *testing.T) {
+	authority, err := certificatestest.NewAuthority(t.TempDir())
+	require.NoError(t, err)
+	files, err := authority.Issue("broker", "named.example")
+	require.NoError(t, err)
+	for host, warned := range map[string]bool{"named.example": false, "other.example": true} {
+		var log strings.Builder
+		p, err := broker.OpenProcess(broker.ProcessOptions{Bus: anyPort, TLS: files, Logger: slog.New(slog.NewTextHandler(&log, nil))},
+			broker.Options{ID: 1, DataDir: t.TempDir(), Listen: "SSL://" + anyPort, Advertise: "SSL://" + host + ":9093"})
+		require.NoError(t, err)
+		require.NoError(t, p.Close())
+		require.Equal(t, warned, strings.Contains(log.String(), host+", which the certificate does not name"))
 	}
 }

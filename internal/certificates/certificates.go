@@ -55,6 +55,11 @@ func Open(files Files, logger *slog.Logger) (*Store, error) {
 // HasCertificate reports whether we can say who we are.
 func (s *Store) HasCertificate() bool { return s != nil && s.files.Certificate != "" }
 
+// Names reports whether our certificate, which there must be, is valid for a host.
+func (s *Store) Names(host string) bool {
+	return s.held.Current().identity[0].Leaf.VerifyHostname(host) == nil
+}
+
 // HasAuthorities reports whether we were told whom to trust.
 func (s *Store) HasAuthorities() bool { return s != nil && s.files.Authorities != "" }
 

@@ -166,15 +166,15 @@ func TestConsoleShowsAnObserverTheFaultsButNoButtons(t *testing.T) {
 	c.visit(as("the-secret-of-the-brokers") + "/#faults")
 	c.see(".actions", "Kill")
 	c.activate("Kill broker 2")
-	c.see(".in-force", "Heal all")
+	c.see(".afflictions", "Heal broker 2")
 
 	observer := openBrowser(t, ctx)
 	observer.visit(as("the-secret-of-the-observer") + "/#faults")
 	observer.see(".note", "The observer's secret cannot cause faults")
-	observer.see(".in-force", "Broker 2 is killed")
+	observer.see(".afflictions", "Broker 2 is killed")
 	require.Equal(t, "0", observer.evaluate("document.querySelectorAll('.harm, .mend').length"))
 	observer.activate("Trace")
-	observer.see(".decisions", "orders")
+	observer.see(".decisions", "broker 2")
 	_, complaints := observer.noted()
 	require.Empty(t, complaints)
 }

@@ -44,15 +44,18 @@ func refusalScripts() (scripts []script) {
 			for _, need := range row.Needs {
 				s.askAs(need.Lacking(), row.Request(scene))
 			}
-			for _, user := range row.Entitled() {
-				s.askAs(user, row.Request(s.scene()))
+			for i, user := range row.Entitled() {
+				if i > 0 {
+					scene = s.scene() // The last user may have changed it.
+				}
+				s.askAs(user, row.Request(scene))
 			}
 		}})
 	}
 	return scripts
 }
 
-// scene makes a new one each time, since a user who is allowed may change it.
+// scene makes a new topic, group and transactional id.
 func (s *session) scene() gatewaytest.Scene {
 	name := fmt.Sprint(len(s.topicIDs))
 	scene := gatewaytest.Scene{Topic: s.topic("t"+name, 1), Group: s.own("g" + name), TransactionalID: s.own("x" + name)}

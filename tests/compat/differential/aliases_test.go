@@ -1,6 +1,7 @@
 package differential_test
 
 import (
+	"cmp"
 	"fmt"
 	"net"
 	"reflect"
@@ -168,6 +169,16 @@ func comparablePart(part any) any {
 				return log
 			})
 		}
+		return p
+	case kmsg.DescribeClientQuotasResponse:
+		// An entry has no one field to be known by.
+		names := func(entry kmsg.DescribeClientQuotasResponseEntry) []string {
+			return slices.Sorted(slices.Values(each(entry.Entity, func(half kmsg.DescribeClientQuotasResponseEntryEntity) string {
+				return half.Type + "=" + *cmp.Or(half.Name, new(""))
+			})))
+		}
+		p.Entries = slices.Clone(p.Entries)
+		slices.SortFunc(p.Entries, func(x, y kmsg.DescribeClientQuotasResponseEntry) int { return slices.Compare(names(x), names(y)) })
 		return p
 	case kmsg.DescribeQuorumResponseTopicPartition:
 		p.LeaderEpoch, p.HighWatermark = min(p.LeaderEpoch, 1), min(p.HighWatermark, 1)

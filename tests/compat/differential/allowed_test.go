@@ -117,10 +117,16 @@ var allowed = map[string][]excuse{
 	"Growing an internal topic": {
 		{kmsg.CreatePartitions, "an internal topic", "Topics[*].ErrorCode", "NONE", "INVALID_*"},
 	},
+	"A request in place of a token": {
+		{kmsg.Heartbeat, "in place of a token", "", present, hungUp},
+	},
+	"Other quotas": {
+		{kmsg.AlterClientQuotas, "a share of the threads", "Entries[0].ErrorCode", "NONE", "INVALID_REQUEST"},
+	},
 	"A voter": {
-		{kmsg.DescribeQuorum, "the quorum", "Nodes[0].Listeners[BUS]", absent, present},
-		{kmsg.DescribeQuorum, "the quorum", "Nodes[0].Listeners[CONTROLLER]", present, absent},
-		{kmsg.DescribeQuorum, "the quorum", partition + ".CurrentVoters[0].ReplicaDirectoryID", null, "*"},
+		{kmsg.DescribeQuorum, anyStep, "Nodes[0].Listeners[BUS]", absent, present},
+		{kmsg.DescribeQuorum, anyStep, "Nodes[0].Listeners[CONTROLLER]", present, absent},
+		{kmsg.DescribeQuorum, anyStep, partition + ".CurrentVoters[0].ReplicaDirectoryID", null, "*"},
 	},
 	"A group or a transaction with nothing in it": {
 		{kmsg.DescribeGroups, "after no protocol*", "Groups[*].ErrorCode", "NONE", "GROUP_ID_NOT_FOUND"},

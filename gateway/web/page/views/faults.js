@@ -11,7 +11,8 @@ import { cause, faultButton, faultState, isDown, killButton, refusedNote, suffer
 const draft = { action: 'cut', broker: '', to: '', kind: '', delay: '500' };
 
 export function faults(cluster) {
-  const { known, error, allowed, inForce } = faultState();
+  const { known, error, allowed, observer } = faultState();
+  if (observer) return [heading('Faults'), h('div.stack', h('section.panel', refusedNote()), inForcePanel())];
   if (!allowed) return [heading('Faults'), h('section.panel', known ? refusedNote() : empty(sentence(error ?? 'asking the brokers')))];
   return [
     heading('Faults', h('p', 'These are real: a killed broker stops, and recovers from its files.')),
@@ -23,10 +24,15 @@ export function faults(cluster) {
             h('td', h('span.line', `Broker ${b.id}`, seat(cluster.quorum, b))),
             h('td.state', brokerStatus(b)),
             h('td', h('div.actions', brokerButtons(b.id)))))))),
-      h('div.detail', panel('In force', faultButton('Heal all', { action: 'heal' }, { off: inForce.length === 0 }),
-        error && h('p.note', 'This is stale. ', sentence(error)),
-        inForce.length === 0 ? h('p.note', 'None.') : h('ul.afflictions', inForce.map(affliction))))),
+      h('div.detail', inForcePanel())),
   ];
+}
+
+function inForcePanel() {
+  const { error, inForce } = faultState();
+  return panel('In force', faultButton('Heal all', { action: 'heal' }, { off: inForce.length === 0 }),
+    error && h('p.note', 'This is stale. ', sentence(error)),
+    inForce.length === 0 ? h('p.note', 'None.') : h('ul.afflictions', inForce.map(affliction)));
 }
 
 const affliction = ({ text, broker }) => h('li', { key: text },
