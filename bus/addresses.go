@@ -1,7 +1,6 @@
 package bus
 
 import (
-	"cmp"
 	"slices"
 	"sync"
 )
@@ -10,56 +9,77 @@ import (
 type addressSource int
 
 const (
-	// remembered is from our records, and introduced from the peer itself.
+	// remembered is from our records, which may be of any age, and introduced from the peer itself.
 	remembered addressSource = iota
 	introduced
 	configured
 	addressSources
 )
 
-// addresses are what has been said of where a peer is.
+// addresses are what has been said of where a peer is. None is ever ruled out by our
+// records, since a broker may go back to an address that they say it has left.
 type addresses struct {
 	mu   sync.Mutex
 	said [addressSources]string
+	// own are all that the peer has given for itself, at any time.
+	own []string
+	// misses counts the failed dials since the peer last spoke.
+	misses int
 }
 
-// current prefers the operator's word, which may lead through a proxy, and then the peer's.
+// current is the address to dial next.
 func (a *addresses) current() string {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return cmp.Or(a.said[configured], a.said[introduced], a.said[remembered])
+	// An operator's address that the peer never had leads through a proxy, or is its new one. An
+	// operator who only repeated the peer's own has no view of where it went.
+	given := a.said[configured]
+	if given != "" && !slices.Contains(a.own, given) {
+		return given
+	}
+	likely := []string{a.said[introduced], a.said[remembered]}
+	if a.said[introduced] == "" {
+		likely = append(likely, given)
+	}
+	likely = slices.Compact(slices.DeleteFunc(likely, func(address string) bool { return address == "" }))
+	if len(likely) == 0 {
+		return ""
+	}
+	return likely[a.misses%len(likely)]
 }
-
-// own is the address that the peer gave last. The caller holds mu.
-func (a *addresses) own() string { return cmp.Or(a.said[introduced], a.said[remembered]) }
 
 func (a *addresses) set(address string, source addressSource) {
 	a.mu.Lock()
-	defer a.mu.Unlock()
-	was := a.own()
-	if source == remembered && a.said[remembered] != "" && a.said[remembered] != address {
-		a.said[introduced] = "" // It has registered since.
-	}
 	a.said[source] = address
-	// An operator who only repeated the peer's own address has no view of where it went. Our
-	// records may show that only after the peer has said where it is now.
-	if given := a.said[configured]; source != configured && given != a.own() && (given == was || given == a.said[remembered]) {
-		a.said[configured] = ""
+	if source == introduced {
+		a.misses = 0
+	}
+	a.mu.Unlock()
+	if source != configured {
+		a.had(address)
 	}
 }
 
-// disown forgets the operator's address if the peer has left it.
-func (a *addresses) disown(former []string) {
+func (a *addresses) had(own ...string) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if slices.Contains(former, a.said[configured]) {
-		a.said[configured] = ""
+	for _, address := range own {
+		if !slices.Contains(a.own, address) {
+			a.own = append(a.own, address)
+		}
 	}
 }
 
-// contradicts reports whether the peer has given another address before.
+// miss gives another address its turn, if there is a doubt.
+func (a *addresses) miss() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.misses++
+}
+
+// contradicts reports whether the peer has given another address.
 func (a *addresses) contradicts(address string) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return a.own() != "" && a.own() != address
+	return a.said[introduced] != "" && a.said[introduced] != address
 }

@@ -13,7 +13,15 @@ func TestWhichAddressIsDialed(t *testing.T) {
 		"catalog=a":                            "a",
 		"says=b catalog=a":                     "b",
 		"catalog=a says=b catalog=a":           "b",
-		"catalog=a says=b catalog=c":           "c",
+		"catalog=a says=b catalog=c":           "b",
+		"catalog=a says=b catalog=c miss":      "c",
+		"peers=c says=c catalog=a catalog=b":   "c",
+		"peers=c catalog=a catalog=b miss":     "c",
+		"peers=a catalog=b left=a miss":        "a",
+		"peers=a catalog=b left=a miss miss":   "b",
+		"peers=a catalog=b left=a miss says=c": "c",
+		"peers=a says=a says=b catalog=b miss": "b",
+		"peers=proxy says=a catalog=b miss":    "proxy",
 		"peers=a":                              "a",
 		"peers=a says=a says=b":                "b",
 		"peers=a catalog=a says=b":             "b",
@@ -28,9 +36,12 @@ func TestWhichAddressIsDialed(t *testing.T) {
 	} {
 		var known addresses
 		for event := range strings.FieldsSeq(story) {
-			if word, address, _ := strings.Cut(event, "="); word == "left" {
-				known.disown([]string{address})
-			} else {
+			switch word, address, _ := strings.Cut(event, "="); word {
+			case "left":
+				known.had(address)
+			case "miss":
+				known.miss()
+			default:
 				known.set(address, sources[word])
 			}
 		}

@@ -137,11 +137,11 @@ func (n *Node) JoinCluster(id string) {
 }
 
 // Remember dials a peer at an address from our records, unless the operator or the peer
-// itself has given one. The operator's is passed over if it is one that the peer has left.
+// itself has given one. The operator's comes second if it is one that the peer has left.
 func (n *Node) Remember(id NodeID, address string, former ...string) {
 	n.learn(id, address, remembered)
 	if known := n.peer(id); known != nil {
-		known.addresses.disown(former)
+		known.addresses.had(former...)
 	}
 }
 

@@ -162,7 +162,9 @@ func (p *peer) listen(ctx context.Context) {
 		if !p.refused.Swap(refused) && refused && ctx.Err() == nil {
 			p.node.onRefused(p.id)
 		}
-		if err == nil && time.Since(began) > HeartbeatInterval {
+		if err != nil {
+			p.addresses.miss()
+		} else if time.Since(began) > HeartbeatInterval {
 			wait = firstRedial
 		}
 		select {
@@ -236,6 +238,7 @@ func (p *peer) subscribe(ctx context.Context) (err error) {
 		// We must introduce ourselves again, since that one may be our own last run, and about to fall silent.
 		return Denial(fmt.Sprintf("it hears another %v, at %s; give each broker its own --id", p.node.id, presence.Namesake))
 	}
+	p.addresses.set(presence.Address, introduced)
 	p.link()
 	defer p.linked.Store(false)
 	<-ctx.Done()

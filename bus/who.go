@@ -32,6 +32,8 @@ type question struct {
 // Presence is a node's answer to the question of who is there.
 type Presence struct {
 	Node NodeID `cbor:"1,keyasint"`
+	// Address is the one that it gives for itself, whichever was dialed.
+	Address string `cbor:"9,keyasint,omitempty"`
 	// Cluster is "" while the node belongs to none.
 	Cluster string            `cbor:"2,keyasint"`
 	Peers   map[NodeID]string `cbor:"3,keyasint"`
@@ -171,7 +173,7 @@ func (n *Node) peerAddresses() map[NodeID]string {
 }
 
 func (n *Node) answer(q question) Presence {
-	presence := Presence{Node: n.id, Cluster: n.Cluster(), Peers: n.peerAddresses(), Description: n.describe(q.From), Paused: n.gate.IsShut()}
+	presence := Presence{Node: n.id, Address: n.address, Cluster: n.Cluster(), Peers: n.peerAddresses(), Description: n.describe(q.From), Paused: n.gate.IsShut()}
 	if !presence.Paused && q.To == n.id && q.From > 0 {
 		presence.Namesake = n.meet(q)
 	}

@@ -192,7 +192,10 @@ func TestAnInterruptedMoveGoesOnUntilItIsCancelled(t *testing.T) {
 	removal.interrupt()
 	require.Equal(t, exitFailure, removal.wait(t))
 	require.Contains(t, removal.stderr.String(), "the moves go on")
+	output(t, "topic create own --config leader.replication.throttled.replicas=0:1"+through)
 	require.Equal(t, "Took back 1 move.\n", output(t, "cluster rebalance --cancel"+through))
+	require.Contains(t, output(t, "topic describe own"+through), "throttled", "another's throttle stays")
+	output(t, "topic delete own"+through)
 	require.Equal(t, "No replica has to move.\n", output(t, "cluster rebalance"+through))
 
 	// The throttle has gone with it. In one process, a removed broker is added again by its restart.

@@ -38,6 +38,8 @@ type mover struct {
 	moveOptions
 	command *cli.Context
 	client  *client
+	// throttled are the topics that this run has throttled.
+	throttled []string
 }
 
 func (m *mover) carryOut(plan *movePlan) error {
@@ -75,6 +77,8 @@ func (m *mover) cancel(now *layout) error {
 func (m *mover) reassign(moves []move) error {
 	for some := range slices.Chunk(moves, movesInRequest) {
 		request := kmsg.NewPtrAlterPartitionAssignmentsRequest()
+		// A plan that caught another's move half-way would keep the replicas of both ends.
+		request.AllowReplicationFactorChange = false
 		request.TimeoutMillis = int32(changeTimeout.Milliseconds())
 		for _, move := range some {
 			request.Topics = append(request.Topics, kmsg.AlterPartitionAssignmentsRequestTopic{
@@ -91,6 +95,9 @@ func (m *mover) reassign(moves []move) error {
 		for _, topic := range response.Topics {
 			for _, result := range topic.Partitions {
 				overtaken := result.ErrorCode == kerr.UnknownTopicOrPartition.Code || result.ErrorCode == kerr.NoReassignmentInProgress.Code
+				if result.ErrorCode == kerr.InvalidReplicationFactor.Code {
+					return fmt.Errorf("%v was moved while the plan was made; run this command again", topicPartition{topic.Topic, result.Partition})
+				}
 				if err := refused(result.ErrorCode, result.ErrorMessage); err != nil && !overtaken {
 					return fmt.Errorf("%v: %w", topicPartition{topic.Topic, result.Partition}, err)
 				}

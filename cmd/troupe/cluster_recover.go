@@ -1,9 +1,12 @@
 package main
 
 import (
+	"slices"
+
 	"github.com/urfave/cli/v2"
 
 	"github.com/troupe/troupe/coordinator/controller"
+	"github.com/troupe/troupe/coordinator/transaction"
 	"github.com/troupe/troupe/internal/broker"
 )
 
@@ -87,6 +90,12 @@ func (r recoveryReport) describe(p *page) {
 	if r.Unsynced {
 		p.line("It did not stop cleanly, and its machine has restarted since, so any partition may also lack its last records.")
 	}
+	if whole < len(r.Partitions) {
+		p.line("A topic with unclean.leader.election.enable=true does not wait: its first replica to return leads, even empty.")
+	}
+	if slices.ContainsFunc(r.Partitions, func(partition recoveredPartition) bool { return partition.Topic == transaction.Topic }) {
+		p.line("A transaction that its coordinator has lost holds back read_committed consumers. Afterwards, look for one with \"troupe why partition\".")
+	}
 	p.gap()
 	switch {
 	case !r.Executed:
@@ -95,5 +104,6 @@ func (r recoveryReport) describe(p *page) {
 		p.line("It is now the only voter. Start it.")
 	default:
 		p.line("It is now the only voter, and every epoch is raised. Start it first, and once it is ready the others (%s), which copy from it.", idList(r.Others))
+		p.line("Their --peers must list broker %d. Empty brokers that know only each other would found a new cluster.", r.Survivor)
 	}
 }

@@ -79,7 +79,8 @@ type joiner struct {
 	joined   func(catalog.BrokerEpoch, error)
 	identity identity
 
-	// answers holds what the peers have said in this consultation.
+	// asked are the peers of this consultation, and answers what they have said.
+	asked   []catalog.BrokerID
 	answers map[catalog.BrokerID]answer
 	// registration is nil until the cluster is found.
 	registration *Register
@@ -130,10 +131,14 @@ func (j *joiner) finish(epoch catalog.BrokerEpoch, err error) {
 
 func (j *joiner) otherPeers() []catalog.BrokerID { return without(j.Peers, j.Node.ID()) }
 
+// consult also asks those who have come looking for an empty broker. Its list may be older than they are.
 func (j *joiner) consult() error {
-	j.answers = map[catalog.BrokerID]answer{}
+	j.asked, j.answers = j.otherPeers(), map[catalog.BrokerID]answer{}
+	if j.identity.Cluster == "" {
+		j.asked = append(j.asked, without(slices.Sorted(maps.Keys(j.Node.Contacts())), j.Peers...)...)
+	}
 	self := j.ctx.Self()
-	for _, id := range j.otherPeers() {
+	for _, id := range j.asked {
 		j.Node.Ask(id, askTimeout, func(presence bus.Presence, err error) { self.Send(consulted{id, hear(presence, err)}) })
 	}
 	return j.conclude()
@@ -141,9 +146,13 @@ func (j *joiner) consult() error {
 
 // conclude acts on a consultation, once every peer has answered or failed to.
 func (j *joiner) conclude() (err error) {
-	if len(j.answers) < len(j.otherPeers()) {
+	if len(j.answers) < len(j.asked) {
 		return nil
 	}
+	// One that is not listed has no say in a founding.
+	maps.DeleteFunc(j.answers, func(id catalog.BrokerID, said answer) bool {
+		return said.cluster == "" && !slices.Contains(j.Peers, id)
+	})
 	switch next := judge(j.Node.ID(), j.identity, j.Directory.ClusterID(), j.answers); {
 	case next.err != nil:
 		return next.err

@@ -6,23 +6,30 @@ import (
 	"math/rand/v2"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/fxamacker/cbor/v2"
 
 	"github.com/troupe/troupe/coordinator/controller/internal/quorum"
+	"github.com/troupe/troupe/partitions/batch"
 	"github.com/troupe/troupe/partitions/catalog"
 	"github.com/troupe/troupe/partitions/disk"
+	"github.com/troupe/troupe/partitions/replica"
 )
 
 // The lost brokers may have gone on without the survivor, and clients and returning disks
-// remember how far. So every counter leaps past anything that they can have reached.
+// remember how far. So every epoch leaps past anything that they can have reached. It also gains
+// one for each second since the last recovery, so that two from one backup share no epoch.
 const (
-	versionLeap    = 10_000_000
-	epochLeap      = 100_000
-	producerIDLeap = 1_000_000_000
+	leastLeap = 100_000
+	// These leap so many times as far as an epoch.
+	versionLeap    = 1000
+	producerIDLeap = 100_000
+	// firstRecovery stands for the last of a cluster that has had none. It is the start of 2026.
+	firstRecovery = 1_767_225_600
 )
 
-// Copy says what a survivor has of a partition, by its own metadata.
+// Copy says what a survivor has of a partition, by its own metadata and marks.
 type Copy string
 
 const (
@@ -60,14 +67,19 @@ func Recover(directory *disk.Directory, execute bool) (_ *Recovery, err error) {
 		return nil, fmt.Errorf("cannot open %s: %w; choose another survivor, or a backup", storeFile, err)
 	}
 	defer func() { err = errors.Join(err, store.Close()) }()
-	known, self, err := lastKnown(store)
+	known, stored, err := lastKnown(store)
+	self := brokerOf(quorum.ID(stored.RaftID))
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("cannot read %s: %w; choose another survivor, or a backup", storeFile, err)
 	case known.Broker(self) == nil:
 		return nil, fmt.Errorf("%s does not have this broker as a member of a cluster; choose another survivor, or a backup", storeFile)
 	}
-	next, report := rebuild(known, self, rand.Uint64)
+	// A new disk that has copied only some of the metadata knows itself by its predecessor's places.
+	intact := func(p *catalog.Partition) bool {
+		return known.Broker(self).RaftID == stored.RaftID && replica.Intact(directory.Volume(), directory.Path(), known.Topic(p.ID.Topic), p, self)
+	}
+	next, report := rebuild(known, self, intact, time.Now(), rand.Uint64)
 	if !execute {
 		return report, nil
 	}
@@ -78,30 +90,32 @@ func Recover(directory *disk.Directory, execute bool) (_ *Recovery, err error) {
 
 // lastKnown applies the whole log. What is committed is not synced, and the broker's
 // folders may rest on any of it.
-func lastKnown(store *quorum.Store) (known *catalog.Catalog, self catalog.BrokerID, err error) {
-	var stored identity
+func lastKnown(store *quorum.Store) (known *catalog.Catalog, stored identity, err error) {
 	if encoded := store.Identity(); encoded != nil {
 		err = cbor.Unmarshal(encoded, &stored)
 	}
 	changes, readErr := store.Changes()
 	if err := errors.Join(err, readErr); err != nil {
-		return nil, 0, err
+		return nil, stored, err
 	}
 	known = catalog.Empty()
 	for _, encoded := range changes {
 		if known, err = apply(known, encoded); err != nil {
-			return nil, 0, err
+			return nil, stored, err
 		}
 	}
-	return known, brokerOf(quorum.ID(stored.RaftID)), nil
+	return known, stored, nil
 }
 
 // rebuild gives every broker a registration that no data directory knows, so that any other
 // which returns finds itself outdated, and forgets its votes.
-func rebuild(known *catalog.Catalog, self catalog.BrokerID, random func() uint64) (*catalog.Catalog, *Recovery) {
+func rebuild(known *catalog.Catalog, self catalog.BrokerID, intact func(*catalog.Partition) bool, now time.Time, random func() uint64) (*catalog.Catalog, *Recovery) {
 	draft, report := known.Edit(), &Recovery{ClusterID: known.Cluster.ID}
-	draft.Version += versionLeap
-	draft.Cluster.Founders, draft.Cluster.NextProducerID = 0, known.Cluster.NextProducerID+producerIDLeap
+	last := max(known.Cluster.RecoveredAt, firstRecovery)
+	draft.Cluster.Founders, draft.Cluster.RecoveredAt = 0, max(now.Unix(), last)
+	leap := leastLeap + draft.Cluster.RecoveredAt - last
+	draft.Version += catalog.Version(leap * versionLeap)
+	draft.Cluster.NextProducerID += batch.ProducerID(leap * producerIDLeap)
 	for _, was := range known.Brokers() {
 		broker := *was
 		broker.Epoch, broker.RaftID, broker.Incarnation = catalog.BrokerEpoch(draft.Version), newRaftID(broker.ID, random()), catalog.Incarnation(random())
@@ -111,8 +125,8 @@ func rebuild(known *catalog.Catalog, self catalog.BrokerID, random func() uint64
 		}
 	}
 	for was := range known.Partitions() {
-		p, held := *was, copyOn(self, was)
-		p.Leader, p.LeaderEpoch, p.Epoch = catalog.NoBroker, p.LeaderEpoch+epochLeap, p.Epoch+epochLeap
+		p, held := *was, copyOn(self, was, intact)
+		p.Leader, p.LeaderEpoch, p.Epoch = catalog.NoBroker, p.LeaderEpoch+batch.LeaderEpoch(leap), p.Epoch+catalog.PartitionEpoch(leap)
 		// No ballot could find its witnesses, so the next election goes by the ISR rule.
 		p.ISR, p.Eligible, p.Distrusted, p.Quorum = nil, nil, p.Replicas, 0
 		if held == InSync || held == InQuorum {
@@ -124,11 +138,11 @@ func rebuild(known *catalog.Catalog, self catalog.BrokerID, random func() uint64
 	return draft.Catalog, report
 }
 
-func copyOn(self catalog.BrokerID, p *catalog.Partition) Copy {
+func copyOn(self catalog.BrokerID, p *catalog.Partition, intact func(*catalog.Partition) bool) Copy {
 	switch {
 	case !slices.Contains(p.Replicas, self):
 		return NoCopy
-	case !slices.Contains(p.ISR, self) && !slices.Contains(p.Eligible, self):
+	case !slices.Contains(p.ISR, self) && !slices.Contains(p.Eligible, self), !intact(p):
 		return Behind
 	case p.Quorum > 0:
 		return InQuorum

@@ -34,6 +34,8 @@ type Cluster struct {
 	CommitRule config.CommitRule `cbor:"5,keyasint,omitempty"`
 	// NextProducerID is the lowest id that no broker has been given.
 	NextProducerID batch.ProducerID `cbor:"4,keyasint"`
+	// RecoveredAt is the Unix time of its last recovery from a survivor, or 0.
+	RecoveredAt int64 `cbor:"6,keyasint,omitempty"`
 }
 
 // Catalog is the cluster's metadata at one version.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 
 	"github.com/troupe/troupe/partitions/disk"
 )
@@ -11,6 +12,12 @@ import (
 // Suspect reports whether the log bears the mark of possible loss, which
 // outlasts restarts until it is cleared.
 func (l *Log) Suspect() bool { return l.suspect }
+
+// Unmarked reports, without opening the log, that its folder is there and bears no such mark.
+func Unmarked(files disk.FS, path string) bool {
+	names, err := files.ReadDir(path)
+	return err == nil && !slices.Contains(names, suspectName)
+}
 
 // MarkSuspect sets the mark of possible loss, durably. The reason is stored for
 // the operator; a log that is already marked keeps its first.

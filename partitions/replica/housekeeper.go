@@ -12,6 +12,7 @@ import (
 	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/partitions/catalog"
 	"github.com/troupe/troupe/partitions/disk"
+	"github.com/troupe/troupe/partitions/log"
 )
 
 const (
@@ -28,6 +29,11 @@ func FolderName(topic *catalog.Topic, partition *catalog.Partition, broker catal
 		return fmt.Sprintf("%.190s-%d.%d.%x", topic.Name, partition.ID.Index, version, topic.ID[:])
 	}
 	return fmt.Sprintf("%.200s-%d.%x", topic.Name, partition.ID.Index, topic.ID[:])
+}
+
+// Intact reports whether a stopped broker has a replica's folder, with no mark of possible loss.
+func Intact(files disk.FS, dataDir string, topic *catalog.Topic, partition *catalog.Partition, broker catalog.BrokerID) bool {
+	return log.Unmarked(files, filepath.Join(dataDir, partitionsFolder, FolderName(topic, partition, broker)))
 }
 
 var folderPattern = regexp.MustCompile(`\.[0-9a-f]{32}$`)
@@ -101,7 +107,9 @@ func (s *Service) checkpoint() checkpoint {
 	defer s.mu.RUnlock()
 	c := make(checkpoint, len(s.slots))
 	for id, slot := range s.slots {
-		c[id] = slot.watermark()
+		watermark := slot.watermark()
+		watermark.Assigned = slot.assigned
+		c[id] = watermark
 	}
 	return c
 }

@@ -169,8 +169,9 @@ func (s *supervisor) slotFor(topic *catalog.Topic, partition *catalog.Partition)
 		return nil
 	}
 	held = &slot{id: partition.ID, assigned: assigned, folder: filepath.Join(s.DataDir, partitionsFolder, FolderName(topic, partition, s.self.ID))}
-	if held.predatesRun = max(partition.Created, assigned) < catalog.Version(s.self.Epoch); held.predatesRun {
-		held.latest = s.restored[partition.ID]
+	held.predatesRun = max(partition.Created, assigned) < catalog.Version(s.self.Epoch)
+	if saved := s.restored[partition.ID]; held.predatesRun && saved.Assigned == assigned {
+		held.latest = saved
 	}
 	return held
 }

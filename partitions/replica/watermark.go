@@ -21,6 +21,8 @@ type Watermark struct {
 	// Epoch is that of the record before Offset. It shows whether the log still
 	// holds the records that were committed, or others that took their offsets.
 	Epoch batch.LeaderEpoch `cbor:"2,keyasint"`
+	// Assigned tells, in a checkpoint, a replica from one that was moved away before it came.
+	Assigned catalog.Version `cbor:"3,keyasint,omitempty"`
 }
 
 // Watermark returns the replica's high watermark.

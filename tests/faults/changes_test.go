@@ -124,6 +124,34 @@ func TestReplicaThatWasMovedWhileItsBrokerWasAwayIsRemovedOnItsReturn(t *testing
 	r.eventually("its folder is gone", func() bool { return r.folder(3, "t") == "" })
 }
 
+func TestReplicaThatWasMovedAwayAndBackMeanwhileIsNotTakenForDamaged(t *testing.T) {
+	r := startRig(t, 4)
+	r.create("t", []id{3, 1, 2})
+	r.write("t", "a")
+	r.stop(3)
+	r.reassign("t", 1, 2, 4)
+	r.awaitReplicas("t", 1, 2, 4)
+	r.reassign("t", 1, 2, 3)
+	r.start(3)
+	r.awaitReplicas("t", 1, 2, 3)
+	require.False(t, r.logged("damage"))
+}
+
+func TestReplacementIsFoundByItsClusterThoughAllThatItListsHaveLeft(t *testing.T) {
+	r := startRig(t, 2)
+	for _, n := range []id{3, 4} {
+		r.prepare(n, 1)
+		r.start(n)
+	}
+	require.NoError(t, r.unregister(1, 2))
+	r.awaitRemoved(2)
+	r.awaitVoters(1, 3, 4)
+	r.kill(1)
+	r.restore(1, "")
+	r.start(1)
+	require.Equal(t, r.running[3].Catalog().Current().Cluster.ID, r.running[1].Catalog().Current().Cluster.ID)
+}
+
 func TestNewcomerNeedsOnlyOnePeerWhichNeedNotBeTheController(t *testing.T) {
 	r := startRig(t, 3)
 	r.prepare(4, others(r.ids(), r.controller())[0])

@@ -3,6 +3,7 @@ package faults_test
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -109,6 +110,8 @@ func TestClusterIsRecoveredWithTwoOfThreeDisksWiped(t *testing.T) {
 		r := startRig(t, 3, rule)
 		r.create("t", []id{1, 2, 3})
 		r.create("elsewhere", []id{1, 3})
+		r.create("mislaid", []id{2, 1, 3})
+		r.write("mislaid", "a")
 		r.write("t", "a", "b")
 		r.write("elsewhere", "lost")
 		r.awaitSameLogs("t", 1, 2, 3)
@@ -118,9 +121,11 @@ func TestClusterIsRecoveredWithTwoOfThreeDisksWiped(t *testing.T) {
 		r.kill(1, 2, 3)
 		r.restore(1, "")
 		r.restore(3, "")
+		require.NoError(t, os.RemoveAll(r.folder(2, "mislaid")))
 
 		copies := r.recoverFrom(2)
-		require.Contains(t, []controller.Copy{controller.InSync, controller.InQuorum}, copies["t"])
+		require.Equal(t, map[bool]controller.Copy{false: controller.InSync, true: controller.InQuorum}[strings.HasSuffix(rule, "quorum")], copies["t"])
+		require.Equal(t, controller.Behind, copies["mislaid"])
 		require.Equal(t, controller.NoCopy, copies["elsewhere"])
 		r.start(2)
 		require.Greater(t, r.awaitLeader("t", 2).LeaderEpoch, epoch+1000)
