@@ -53,7 +53,12 @@ func newGuardedStation(t testing.TB, id NodeID, cluster string, guard Guard) *st
 	server, err := guard.Listen("127.0.0.1:0", logger)
 	require.NoError(t, err)
 	s.Node = NewNode(server, id, server.Address(), logger)
-	Handle(s.Node, func(n *note, delivery *Delivery) { s.arrivals <- arrival{n.Text, delivery} })
+	Handle(s.Node, func(n *note, delivery *Delivery) {
+		select {
+		case s.arrivals <- arrival{n.Text, delivery}:
+		case <-s.done: // A test need not read all that it has sent.
+		}
+	})
 	s.OnRefused(func(peer NodeID) { s.refusals <- peer })
 	s.JoinCluster(cluster)
 	s.stop = sync.OnceFunc(func() {

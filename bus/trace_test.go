@@ -255,6 +255,7 @@ func BenchmarkTrace(b *testing.B) {
 		return Summary{About: map[string]string{"topic": "orders", "partition": "3"}, Detail: "epoch=0 end=17", Offsets: &Offsets{From: 16, To: 17}}
 	}
 	b.Run("kept", func(b *testing.B) {
+		b.ReportAllocs()
 		tracer := NewTracer(1, nil)
 		for at := tracer.tap.watch(true); b.Loop(); {
 			if tracer.Message("broker 1", "broker 2", "ack", summary()); len(tracer.tap.fresh) == 200 {
@@ -267,6 +268,7 @@ func BenchmarkTrace(b *testing.B) {
 		}
 	})
 	b.Run("shed", func(b *testing.B) {
+		b.ReportAllocs()
 		tracer := NewTracer(1, nil)
 		for tracer.tap.watch(true); b.Loop(); {
 			tracer.Admits("orders")

@@ -73,8 +73,8 @@ func (a *controllerActor) removed() bool {
 	return last != nil && last.Removed && last.RaftID == a.identity.RaftID
 }
 
-// reviewRemovals stops dialing the brokers that have gone. And since the quorum sends nothing to
-// a member that it has dropped, one that hears no controller asks whether that is why.
+// reviewRemovals stops dialing the brokers that have gone. And since the others send nothing to
+// a member that they have dropped, one that hears no controller asks, even the silent, whether that is why.
 func (a *controllerActor) reviewRemovals(now time.Time) {
 	patience := a.Settings.SessionTimeout
 	if now.Sub(a.removalsReviewedAt) < patience {
@@ -83,10 +83,10 @@ func (a *controllerActor) reviewRemovals(now time.Time) {
 	a.removalsReviewedAt = now
 	contacts, raftID, removed := a.Node.Contacts(), a.identity.RaftID, a.Removed
 	for _, id := range slices.Sorted(maps.Keys(contacts)) {
-		switch silent := now.Sub(contacts[id].Last) > patience; {
-		case silent && dismissed(a.catalog.LastRegistration(id), a.Voters()):
+		switch {
+		case now.Sub(contacts[id].Last) > patience && dismissed(a.catalog.LastRegistration(id), a.Voters()):
 			a.Node.Forget(id)
-		case !silent && now.Sub(a.LastHeard()) > patience:
+		case !contacts[id].Refused && now.Sub(a.LastHeard()) > patience:
 			a.Node.Ask(id, askTimeout, func(presence bus.Presence, err error) {
 				if said := hear(presence, err); said.dismisses(raftID) {
 					removed()

@@ -20,7 +20,7 @@ var (
 	`)
 	// MessageKinds pass between brokers.
 	MessageKinds = strings.Fields(`
-		ack command dismissal diverged enlist enlist-reply greeting heartbeat invite marked markers outcome push raft space
+		ack command diverged enlist enlist-reply greeting heartbeat invite marked markers outcome push raft space
 	`)
 	// StepKinds are a leader's steps with a write, beside its messages.
 	StepKinds = []string{kindAppend, kindHangUp, kindWatermark}

@@ -219,12 +219,11 @@ func TestBrokerThatWasRemovedWhileAwayLearnsOfIt(t *testing.T) {
 		r.eventually("it is removed", func() bool { return r.unregister(staying[0], n) == nil })
 	}
 	r.awaitVoters(staying...)
-	r.eventually("the others have stopped dialing the dead one", func() bool {
-		return !slices.Contains(slices.Collect(maps.Keys(r.running[staying[0]].Node().Contacts())), dead)
+	r.awaitRemoved(cutOff) // The cut is of the lanes alone, and so is as if the others had forgotten it.
+	r.eventually("the others have stopped dialing both", func() bool {
+		return slices.Equal(slices.Sorted(maps.Keys(r.running[staying[0]].Node().Contacts())), staying[1:])
 	})
-	r.heal(cutOff)
 	r.launch(dead)
-	r.awaitRemoved(cutOff)
 	r.awaitRemoved(dead)
 }
 

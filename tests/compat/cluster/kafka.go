@@ -109,6 +109,7 @@ func (k Kafka) command(ctx context.Context, b *Broker) (*exec.Cmd, error) {
 	}
 	return exec.Command("java", slices.Concat(brokerFlags, []string{
 		"-Dorg.slf4j.simpleLogger.showDateTime=true", "-Dorg.slf4j.simpleLogger.dateTimeFormat=HH:mm:ss.SSS",
+		"-Djava.io.tmpdir=" + filepath.Dir(config), // A JVM that is killed leaves its native libraries there.
 		"-cp", k.classpath, "kafka.Kafka", config,
 	})...), nil
 }

@@ -114,6 +114,7 @@ func BenchmarkUniformForANewcomerAmongAThousand(b *testing.B) {
 	}
 	members := membersOf(1000, topics...)
 	reassign(Uniform, members[1:])
+	b.ReportAllocs()
 	for b.Loop() {
 		Uniform(members)
 	}

@@ -105,7 +105,9 @@ func run(ctx context.Context, r request) error {
 			s.derive(found)
 		}
 		text := found.table() + "\n" + machine + "\n"
-		fmt.Printf("## %s\n\n%s\n", s.name, text)
+		if fmt.Printf("## %s\n\n%s\n", s.name, text); r.quick {
+			fmt.Println("A quick run leaves Kafka cold, above all in its first loads, and may double Troupe's lead. Quote docs/performance.md instead.")
+		}
 		if byTheBook && len(chosen[i]) == len(s.benchmarks) {
 			if err := publish(ctx, s.name, text, found); err != nil {
 				return err
