@@ -2,6 +2,7 @@ package bus
 
 import (
 	"bytes"
+	"context"
 	"crypto/tls"
 	"fmt"
 	"io"
@@ -11,6 +12,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -212,6 +214,20 @@ func TestASecretThatIsWithdrawnEndsItsConnectionsAndAPeerComesBackWithTheNext(t 
 	require.NoError(t, kept.Flush())
 	require.Empty(t, one.refusals)
 	require.Empty(t, two.refusals)
+}
+
+func TestTheSecretsAreReadThoughNobodyCalls(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithCancel(t.Context())
+		defer time.AfterFunc(2*reviewInterval, cancel).Stop()
+		read := false
+		door := doorkeeper{judge: func(string) Role {
+			read = true
+			return RoleNone
+		}}
+		door.review(ctx)
+		require.True(t, read)
+	})
 }
 
 func TestWhatACallerGarblesIsNotLogged(t *testing.T) {

@@ -101,6 +101,7 @@ func (d *doorkeeper) review(ctx context.Context) {
 			return
 		case <-time.After(UntilBeat(time.Now(), reviewInterval)):
 		}
+		d.judge("") // This reads the files, so that a change is taken and logged though nobody calls.
 		for id, admitted := range d.open() {
 			if d.judge(admitted.secret) != admitted.role {
 				_ = d.server.nats.DisconnectClientByID(id) // It may have closed by now.

@@ -2,6 +2,7 @@ package gateway_test
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -52,6 +53,10 @@ func TestEveryAPIRefusesAnUnauthorisedUser(t *testing.T) {
 		for _, request := range scene.Furnish() {
 			g.must(request)
 		}
+		// A commit of the rows' own offset would not show.
+		commit := scene.Furnish()[0].(*kmsg.OffsetCommitRequest)
+		commit.Topics[0].Partitions[0].Offset = 7
+		g.must(commit)
 		var versions []int16
 		for version := api.MinVersion; version <= api.MaxVersion; version++ {
 			if row.Covers(version) {
@@ -73,6 +78,7 @@ func TestEveryAPIRefusesAnUnauthorisedUser(t *testing.T) {
 			}
 		}
 
+		before := g.stateOf(scene)
 		if len(row.Needs) == 0 {
 			require.Contains(t, []kmsg.Key{kmsg.ApiVersions, kmsg.SASLHandshake, kmsg.SASLAuthenticate}, row.Key, "only these are open to all")
 		} else {
@@ -82,6 +88,7 @@ func TestEveryAPIRefusesAnUnauthorisedUser(t *testing.T) {
 		for _, need := range row.Needs {
 			play(need.Lacking(), refused(need))
 		}
+		assert.Equal(t, before, g.stateOf(scene), "a refused %s has changed something", row.Key.Name())
 		for _, user := range row.Entitled() {
 			play(user, func(response kmsg.Response, about string) {
 				assert.NotContains(t, strings.Join(gatewaytest.Codes(response), " "), "AUTHORIZATION_FAILED", about)
@@ -89,6 +96,41 @@ func TestEveryAPIRefusesAnUnauthorisedUser(t *testing.T) {
 			})
 		}
 	}
+}
+
+var metadataVersion = regexp.MustCompile(`troupe_metadata_version\{.*`)
+
+// stateOf returns what a request could change: the catalog, and a scene's log, offsets and transaction.
+func (g *guarded) stateOf(scene gatewaytest.Scene) []any {
+	version := metadataVersion.FindString(g.metrics())
+	require.NotEmpty(g.t, version)
+	return []any{
+		version, g.must(scene.Fetch(0)),
+		g.must(&kmsg.OffsetFetchRequest{Groups: []kmsg.OffsetFetchRequestGroup{{Group: scene.Group, MemberEpoch: -1}}}),
+		g.must(&kmsg.DescribeTransactionsRequest{TransactionalIDs: []string{scene.TransactionalID}}),
+	}
+}
+
+func TestATransactionShowsOnlyTheTopicsThatMayBeDescribed(t *testing.T) {
+	g := startGuarded(t, nil)
+	g.awaitCoordinators()
+	open, secret := g.newScene(), g.newScene()
+	producer := g.must(open.Furnish()[1]).(*kmsg.InitProducerIDResponse)
+	require.Empty(t, gatewaytest.Codes(g.admin.askAt(3, &kmsg.AddPartitionsToTxnRequest{
+		TransactionalID: open.TransactionalID, ProducerID: producer.ProducerID, ProducerEpoch: producer.ProducerEpoch,
+		Topics: []kmsg.AddPartitionsToTxnRequestTopic{{Topic: open.Topic, Partitions: []int32{0}}, {Topic: secret.Topic, Partitions: []int32{0}}},
+	})))
+	user := g.userWith("user", describeTopics, gatewaytest.Permission{Operation: access.Describe, On: kmsg.ACLResourceTypeTransactionalId})
+	g.deny("user", secret.Topic)
+	shown := func(p *peer) (topics []string) {
+		described := p.ask(&kmsg.DescribeTransactionsRequest{TransactionalIDs: []string{open.TransactionalID}}).(*kmsg.DescribeTransactionsResponse)
+		for _, topic := range described.TransactionStates[0].Topics {
+			topics = append(topics, topic.Topic)
+		}
+		return topics
+	}
+	require.Equal(t, []string{open.Topic, secret.Topic}, shown(g.admin))
+	require.Equal(t, []string{open.Topic}, shown(user))
 }
 
 func TestARefusalDoesNotTellWhetherATopicExistsOrItsName(t *testing.T) {
@@ -162,7 +204,11 @@ func TestARevokedReaderGetsNothingFromItsPollOrItsSession(t *testing.T) {
 	other.ask(next(-1, 0))
 
 	poll := next(1, int32(patience.Milliseconds()))
+	trace := g.watch()
+	reader.clientID = "poller"
 	reader.send(opening.Version, poll)
+	// A fetch is traced once it has been allowed, so only a second look can refuse this one.
+	g.eventually("the poll to begin", func() bool { return len(trace.linesWith("poller")) > 0 })
 	g.deny("reader", scene.Topic)
 	g.must(scene.Produce(oneRecord))
 	for _, response := range []kmsg.Response{reader.receive(poll), reader.ask(next(2, 0))} {

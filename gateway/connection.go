@@ -45,6 +45,8 @@ type connection struct {
 	session *sasl.Session
 	// client is who the ACLs and quotas take the client for. It is settled before any request that they bear on.
 	client access.Client
+	// certifiedAs belongs to the reader's goroutine, which must not read client.
+	certifiedAs access.Principal
 	// fetchThrottled means that the last fetch was told to wait.
 	fetchThrottled bool
 
@@ -195,7 +197,7 @@ func (c *connection) read() {
 	frames := reader{
 		in: bufio.NewReaderSize(source, readAhead), setDeadline: c.socket.SetReadDeadline, apis: c.gateway.apis,
 		maxFrame: c.gateway.options.Settings.SocketRequestMaxBytes, window: c.window, memory: c.gateway.memory,
-		protocol: c.listener.security.Protocol, session: c.session,
+		protocol: c.listener.security.Protocol, session: c.session, debt: c.producerDebt,
 	}
 	for {
 		select {

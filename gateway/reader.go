@@ -57,6 +57,8 @@ type reader struct {
 	// session is nil on a listener without SASL. While loggingIn, it belongs to the last request.
 	session   *sasl.Session
 	loggingIn bool
+	// debt is how long a producer must wait for its quota. It is asked of the first Produce, and is nil afterwards.
+	debt func(clientID string) time.Duration
 
 	largestFrame int
 	lastClientID string
@@ -77,6 +79,11 @@ func (d *reader) nextRequest(ctx context.Context) (*request, error) {
 	found, size, err := d.inspect()
 	if err != nil {
 		return nil, err
+	}
+	if found.key == kmsg.Produce && d.debt != nil {
+		if err := d.inheritDebt(size); err != nil {
+			return nil, err
+		}
 	}
 	if err := d.window.Enter(ctx, size, found.pipelined()); err != nil {
 		return nil, err
@@ -103,6 +110,8 @@ func (d *reader) admit(ctx context.Context, r *request) error {
 	switch {
 	case r.api.pipelined():
 		return d.admitProduce(ctx, r, budget)
+	case d.session != nil && !d.session.LoggedIn():
+		// loginFrame bounds it. With a share of a budget, strangers could hold up those who have logged in.
 	case r.costlyToDecode():
 		return d.memory.decoded.Take(ctx, &r.work, r.size*decodeCost)
 	}

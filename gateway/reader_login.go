@@ -43,7 +43,7 @@ func (d *reader) checkSession(key kmsg.Key, size int) error {
 		return err
 	}
 	if !d.session.LoggedIn() && (size < 0 || size > loginFrame) {
-		return fmt.Errorf("a frame of %d bytes is over the limit of %d for a client that has not logged in", uint32(size), loginFrame)
+		return fmt.Errorf("a frame of %d bytes is %w", uint32(size), errLoginFrame)
 	}
 	return nil
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/troupe/troupe/gateway/internal/admission"
+	"github.com/troupe/troupe/gateway/internal/sasl"
 	"github.com/troupe/troupe/partitions/config"
 )
 
@@ -244,4 +245,32 @@ func TestProduceWithCountlessPartitionsIsRefusedBeforeItCosts(t *testing.T) {
 	var err error
 	require.Less(t, allocatedBy(func() { _, err = readOne(t, frame) }), uint64(4*len(frame)))
 	require.ErrorContains(t, err, "more than 20000 topics and partitions")
+}
+
+func TestAStrangerTakesNothingOfTheBudgets(t *testing.T) {
+	// With no budget at all, whatever asks for a share panics.
+	d := newTestReader(bytes.NewReader(announce(kmsg.SASLAuthenticate, 0, loginFrame, loginFrame)), new(memory))
+	d.session = sasl.NewSession(&config.Listener{Mechanisms: []string{"PLAIN"}})
+	require.NoError(t, d.session.Handshake("PLAIN", false, time.Now()))
+	r, err := d.next(t.Context())
+	require.NoError(t, err)
+	require.True(t, r.costlyToDecode())
+}
+
+func TestOnlyAFirstProduceInheritsADebtAndForABoundedTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for debt, wait := range map[time.Duration]time.Duration{0: 0, time.Second: time.Second, time.Hour: maxInheritedWait} {
+			d := newTestReader(bytes.NewReader(bytes.Repeat(frameOf(produceOf([]byte("batch")), 9), 2)), newMemory(-1))
+			d.debt = func(clientID string) time.Duration {
+				require.Equal(t, "tester", clientID)
+				return debt
+			}
+			began := time.Now()
+			for range 2 {
+				_, err := d.next(t.Context())
+				require.NoError(t, err)
+				require.Equal(t, wait, time.Since(began))
+			}
+		}
+	})
 }

@@ -4,7 +4,7 @@ package gateway
 // the handshake, tokens travel in bare frames.
 //
 // Unlike Kafka:
-//   - PLAIN checks a password against the user's SCRAM credentials.
+//   - PLAIN checks a password against the user's strongest SCRAM credential.
 //   - SCRAM challenges a user who does not exist like any other, and refuses only the proof.
 //   - A client has loginPatience to log in, and frames of loginFrame until it has.
 //   - Any other request in the middle of an exchange closes the connection, with no reply.
@@ -29,7 +29,10 @@ const (
 	loginFrame = readAhead
 )
 
-var errLoginSlow = fmt.Errorf("the client did not log in within %v", loginPatience)
+var (
+	errLoginSlow  = fmt.Errorf("the client did not log in within %v", loginPatience)
+	errLoginFrame = fmt.Errorf("over the limit of %d for a client that has not logged in", loginFrame)
+)
 
 // derivationSlots keeps the passwords of PLAIN, however many come, to a quarter of the cores.
 func derivationSlots() int { return max(runtime.GOMAXPROCS(0)/4, 1) }
@@ -147,5 +150,5 @@ func (s *loginStep) reply(c *connection, r *request) error {
 func isLoginFailure(cause error) bool {
 	_, bySASL := errors.AsType[*sasl.Failure](cause)
 	_, byTLS := errors.AsType[*tlsFailure](cause)
-	return bySASL || byTLS || errors.Is(cause, errLoginSlow)
+	return bySASL || byTLS || errors.Is(cause, errLoginSlow) || errors.Is(cause, errLoginFrame)
 }

@@ -127,6 +127,7 @@ func TestAStrangerIsHeldToTheExchange(t *testing.T) {
 		misbehave(p)
 		p.requireOneLine(want)
 	}
+	require.Contains(t, g.metrics(), `troupe_authentication_failures_total{broker="1"} 8`)
 }
 
 func TestASessionIsRenewedOrEnds(t *testing.T) {
@@ -142,6 +143,7 @@ func TestASessionIsRenewedOrEnds(t *testing.T) {
 	require.NoError(t, brief.logIn(mechanism))
 	g.eventually("the session to end", func() bool { return !brief.served() })
 	brief.requireOneLine("connections.max.reauth.ms")
+	require.Contains(t, g.metrics(), `troupe_authentication_failures_total{broker="1"} 1`)
 }
 
 func TestTheFirstUserIsMadeOnlyInAClusterThatHasNone(t *testing.T) {

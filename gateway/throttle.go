@@ -4,8 +4,11 @@ package gateway
 // wait (KIP-219). No further request is read from its connection for that long.
 
 import (
+	"cmp"
 	"encoding/binary"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kbin"
 
 	"github.com/troupe/troupe/partitions/access"
 	"github.com/troupe/troupe/partitions/catalog"
@@ -29,6 +32,38 @@ func (c *connection) throttleProduce(view *catalog.Catalog, r *request) (until t
 		return now.Add(c.throttle(limit, r.size, now))
 	}
 	return time.Time{}
+}
+
+// maxInheritedWait is well within the time for which clients await a reply. One that gave up
+// would connect and wait again, for as long as others kept its account in debt.
+const maxInheritedWait = 5 * time.Second
+
+// inheritDebt holds back a connection's first Produce, before it takes any memory, or else
+// a producer could skip each wait by connecting anew.
+func (d *reader) inheritDebt(size int) error {
+	start, err := d.in.Peek(min(lengthSize+size, readAhead))
+	if err != nil {
+		return truncated(err, size)
+	}
+	header := kbin.Reader{Src: start[lengthSize:]}
+	_, _, _ = header.Int16(), header.Int16(), header.Int32() // The key, the version and the correlation id.
+	if wait := d.debt(header.String()); wait > 0 {
+		d.window.Rest(time.Now().Add(min(wait, maxInheritedWait)))
+	}
+	d.debt = nil
+	return nil
+}
+
+// producerDebt runs on the reader's goroutine.
+func (c *connection) producerDebt(clientID string) time.Duration {
+	g, principal := c.gateway, cmp.Or(c.certifiedAs, access.Anonymous)
+	if c.session != nil {
+		principal = c.session.Principal()
+	}
+	if limit, limited := g.options.Catalog.Current().Quotas.LimitOf(principal, clientID, access.Produced); limited {
+		return g.quotas.Charge(limit, 0, time.Now())
+	}
+	return 0
 }
 
 // millisUntil rounds up, so that a client which waits that long finds its connection read.

@@ -35,15 +35,19 @@ func TestAProducerOverItsQuotaIsToldAndMutedWhileOthersGoOn(t *testing.T) {
 		require.Empty(t, gatewaytest.Codes(response))
 		return response.ThrottleMillis
 	}
+	second, late := g.as("greedy"), g.as("greedy")
+	require.Zero(t, wait(second, 1))
 	require.Positive(t, wait(greedy, 500_000))
-	greedy.send(13, scene.Produce(oneRecord))
 
 	require.Zero(t, wait(modest, 1), "a default gives each user a quota of its own")
-	require.Positive(t, wait(g.as("greedy"), 1), "a user's connections share theirs")
-	require.NoError(t, greedy.SetReadDeadline(time.Now().Add(50*time.Millisecond)))
-	_, err := greedy.Read(make([]byte, 1))
-	require.ErrorIs(t, err, os.ErrDeadlineExceeded)
-	require.EqualValues(t, 3, g.must(scene.Fetch(0)).(*kmsg.FetchResponse).Topics[0].Partitions[0].HighWatermark)
+	require.Positive(t, wait(second, 1), "a user's connections share theirs")
+	for _, p := range []*peer{greedy, late} {
+		p.send(13, scene.Produce(oneRecord))
+		require.NoError(t, p.SetReadDeadline(time.Now().Add(50*time.Millisecond)))
+		_, err := p.Read(make([]byte, 1))
+		require.ErrorIs(t, err, os.ErrDeadlineExceeded)
+	}
+	require.EqualValues(t, 4, g.must(scene.Fetch(0)).(*kmsg.FetchResponse).Topics[0].Partitions[0].HighWatermark)
 	require.Regexp(t, `troupe_throttled_seconds_total\{broker="1",quota="producer_byte_rate"\} [1-9]`, g.metrics())
 }
 

@@ -64,6 +64,7 @@ func (c *connection) secure() error {
 	if !mapped {
 		return &tlsFailure{fmt.Sprintf("none of ssl.principal.mapping.rules matches the subject %s of the client's certificate", quote(subject))}
 	}
+	c.certifiedAs = principal
 	c.self.Send(certified{principal})
 	return nil
 }

@@ -17,6 +17,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/troupe/troupe/partitions/config"
 )
 
 const (
@@ -216,4 +218,13 @@ func TestAMisadvertisedBrokerIsNamedAndHoldsUpNoSignal(t *testing.T) {
 	producer.fails(t, exitFailure, "interrupted, and some records were still not acknowledged", named)
 	consumer.fails(t, exitFailure, named)
 	dev.stopsCleanly(t)
+}
+
+func TestServeWarnsOfAnAuthorizerWithNoSecret(t *testing.T) {
+	for flags, warned := range map[string]bool{"": true, " --secret-file " + fileOf(t, "0123456789abcdef"): false} {
+		serve := start(t, serveOnFreePorts+" --id 1 --bus 127.0.0.1:0 --set authorizer.class.name="+config.StandardAuthorizer+flags, "--data-dir", t.TempDir())
+		serve.stdout.await(t, "is (ready)")
+		require.Equal(t, warned, strings.Contains(serve.stderr.String(), "the ACLs do not bind"))
+		serve.stopsCleanly(t)
+	}
 }

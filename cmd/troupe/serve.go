@@ -85,6 +85,9 @@ func (o *serveOptions) run(c *cli.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	if o.process.Settings["authorizer.class.name"] != "" && o.process.Secrets.Own == "" {
+		o.process.Logger.Warn("the ACLs do not bind whoever can reach the bus, as any user of this machine can; give --secret-file")
+	}
 	if err := b.Start(c.Context); err != nil {
 		return closeAfter(b, unlessInterrupted(c.Context, err))
 	}

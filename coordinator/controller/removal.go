@@ -86,6 +86,8 @@ func (a *controllerActor) reviewRemovals(now time.Time) {
 		switch {
 		case now.Sub(contacts[id].Last) > patience && dismissed(a.catalog.LastRegistration(id), a.Voters()):
 			a.Node.Forget(id)
+		case contacts[id].Refused && a.registration() != nil && a.catalog.LastRegistration(id) == nil && !slices.Contains(a.Peers, id):
+			a.Node.Forget(id) // It introduced itself, and ended before it had registered.
 		case !contacts[id].Refused && now.Sub(a.LastHeard()) > patience:
 			a.Node.Ask(id, askTimeout, func(presence bus.Presence, err error) {
 				if said := hear(presence, err); said.dismisses(raftID) {

@@ -55,8 +55,8 @@ type round struct {
 	decisions []bus.Decision
 	// load is counted when placement first needs it.
 	load map[catalog.BrokerID]*load
-	// lookalikes gives each topic's name by its unified one, once that is needed.
-	lookalikes map[string]string
+	// lookalikes has each topic's unified name, once that is needed.
+	lookalikes map[string]bool
 }
 
 // begin starts a round with what the passing of time asks for.

@@ -46,7 +46,7 @@ func (r *round) createTopic(command *CreateTopic) Outcome {
 	r.addPartitions(id, assignment)
 	r.warnOfQuorumOfOne(id)
 	if r.lookalikes != nil {
-		r.lookalikes[unified(command.Name)] = command.Name
+		r.lookalikes[unified(command.Name)] = true
 	}
 	return outcome
 }
@@ -71,13 +71,14 @@ func (r *round) checkNewName(name string) error {
 		return nil
 	}
 	if r.lookalikes == nil {
-		r.lookalikes = map[string]string{}
+		r.lookalikes = map[string]bool{}
 		for topic := range r.draft.UnorderedTopics() {
-			r.lookalikes[unified(topic.Name)] = topic.Name
+			r.lookalikes[unified(topic.Name)] = true
 		}
 	}
-	if existing, clash := r.lookalikes[unified(name)]; clash {
-		return refusal.New(kerr.InvalidTopicException, "topic %q differs from the existing %q only in '.' and '_'", name, existing)
+	if r.lookalikes[unified(name)] {
+		// The other is not named, since the client may have no right to describe it.
+		return refusal.New(kerr.InvalidTopicException, "topic %q differs from an existing one only in '.' and '_'", name)
 	}
 	return nil
 }

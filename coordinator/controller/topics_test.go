@@ -13,6 +13,7 @@ import (
 func TestBadTopicIsRefusedWithKafkasCodeAndNothingChanges(t *testing.T) {
 	c := newCluster(t, 3)
 	require.NoError(t, c.do(Command{CreateTopic: creation("a.b", 1, 1)}).Err)
+	require.NotContains(t, c.do(Command{CreateTopic: creation("a_b", 1, 1)}).Err.Error(), "a.b")
 	c.kill(3)
 	assigned := func(partitions int32, assignment ...ids) *CreateTopic {
 		command := creation("t", partitions, -1)

@@ -2,6 +2,7 @@ package shard
 
 import (
 	"context"
+	"slices"
 	"sync"
 
 	"github.com/troupe/troupe/bus"
@@ -38,17 +39,13 @@ func Inspect[R Request, S comparable, V any](
 	if topic == nil {
 		return found
 	}
-	keys := map[*catalog.Partition][]string{}
-	for _, key := range selection.Keys {
-		partition := PartitionFor(topic, key)
-		keys[partition] = append(keys[partition], key)
-	}
+	keys := keysByPartition(topic, selection.Keys)
 
 	// Each answer is a function that is run here, so that a late one touches nothing.
 	answers := newInbox()
 	shards, machines, awaited := map[int32]bool{}, map[string]bool{}, 0
 	look := func(key string) *glance[R, S] {
-		return &glance[R, S]{done: sync.OnceFunc(func() { answers.put(func() { awaited-- }) }), at: func(machine Machine[R, S]) {
+		return &glance[R, S]{ctx: ctx, done: sync.OnceFunc(func() { answers.put(func() { awaited-- }) }), at: func(machine Machine[R, S]) {
 			seen := view(machine, c)
 			answers.put(func() { found.Seen[key] = seen })
 		}}
@@ -61,6 +58,7 @@ func Inspect[R Request, S comparable, V any](
 		if shard, err := r.shardOf(partition); err == nil {
 			awaited++
 			shard.Send(&tour[R, S]{
+				ctx:       ctx,
 				selection: Selection[S]{Keys: keys[partition], Also: selection.Also},
 				visit: func(key string) *glance[R, S] {
 					answers.put(func() { machines[key], awaited = true, awaited+1 })
@@ -81,6 +79,16 @@ func Inspect[R Request, S comparable, V any](
 	}
 	found.Unheard = sortedKeys(shards)
 	return found
+}
+
+// keysByPartition has each key once, since each costs its machine a whole view.
+func keysByPartition(topic *catalog.Topic, keys []string) map[*catalog.Partition][]string {
+	sorted := map[*catalog.Partition][]string{}
+	for _, key := range slices.Compact(slices.Sorted(slices.Values(keys))) {
+		partition := PartitionFor(topic, key)
+		sorted[partition] = append(sorted[partition], key)
+	}
+	return sorted
 }
 
 // inbox is a queue that never blocks an actor. It holds a few entries for each machine.
@@ -118,6 +126,7 @@ func (i *inbox) run(ctx context.Context) {
 
 // tour asks a shard to pass a glance to each selected machine.
 type tour[R Request, S comparable] struct {
+	ctx          context.Context
 	selection    Selection[S]
 	visit        func(key string) *glance[R, S]
 	toured, done func()
@@ -128,7 +137,7 @@ func (t *tour[R, S]) Refuse() { t.done() }
 
 func (s *shard[R, S]) guide(t *tour[R, S]) {
 	defer t.done()
-	if s.seats == nil {
+	if s.seats == nil || t.ctx.Err() != nil {
 		return
 	}
 	for _, key := range t.selection.Keys {
@@ -146,8 +155,9 @@ func (s *shard[R, S]) guide(t *tour[R, S]) {
 	t.toured()
 }
 
-// glance looks at one machine.
+// glance looks at one machine, unless ctx has ended and nobody waits for what it would see.
 type glance[R Request, S comparable] struct {
+	ctx  context.Context
 	at   func(Machine[R, S])
 	done func()
 }
@@ -157,7 +167,7 @@ func (g *glance[R, S]) Refuse() { g.done() }
 
 func (o *occupant[R, S]) show(g *glance[R, S]) {
 	defer g.done()
-	if o.machine != nil {
+	if o.machine != nil && g.ctx.Err() == nil {
 		g.at(o.machine)
 	}
 }

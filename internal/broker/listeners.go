@@ -82,7 +82,7 @@ func (o *Options) listen() (listeners []gateway.Listener, err error) {
 	for _, each := range wanted {
 		listener := gateway.Listener{}
 		if listener.Listener, err = Listen("Kafka clients", flag, each.Address); err == nil {
-			listener.Advertised, err = endpointOf(each.Name, addressOf(advertised, each.Name), listener.Addr().(*net.TCPAddr))
+			listener.Advertised, err = endpointOf(each, addressOf(advertised, each.Name), listener.Addr().(*net.TCPAddr))
 			listeners = append(listeners, listener)
 		}
 		if err != nil {
@@ -94,12 +94,15 @@ func (o *Options) listen() (listeners []gateway.Listener, err error) {
 	return listeners, nil
 }
 
-// checkListeners refuses a listener that lacks the files for its protocol. It warns of one that
-// clients will not trust, or that is more open than the settings suggest.
+// checkListeners refuses a listener whose protocol is in doubt, or that lacks the files for it. It warns of
+// one that clients will not trust, or that is more open than the settings suggest.
 func (s *Shared) checkListeners(endpoints []catalog.Endpoint, logger *slog.Logger) error {
 	var names []string
 	for _, endpoint := range endpoints {
 		name := endpoint.Listener
+		if err := s.Settings.CheckListenerName(name); err != nil {
+			return err
+		}
 		switch security := s.Settings.Listener(name); {
 		case security.Protocol.UsesTLS() && !s.Certificates.HasCertificate():
 			return fmt.Errorf("the listener %s uses TLS, and so needs a certificate; give --tls-cert and --tls-key", name)
@@ -123,10 +126,11 @@ func closeAll(listeners []gateway.Listener) {
 	}
 }
 
-// endpointOf returns what a listener's clients are told. As in Kafka, one on every
-// interface goes by the machine's name, and port 0 stands for the port that is bound.
-func endpointOf(name, advertise string, bound *net.TCPAddr) (catalog.Endpoint, error) {
-	host, portText, err := net.SplitHostPort(cmp.Or(advertise, bound.String()))
+// endpointOf returns what a listener's clients are told. As in Kafka, a host stays as it was typed, which is
+// what a certificate names. One on every interface goes by the machine's name, and port 0 stands for the port that is bound.
+func endpointOf(listen NamedAddress, advertise string, bound *net.TCPAddr) (catalog.Endpoint, error) {
+	typed, _, _ := net.SplitHostPort(listen.Address) // It has been bound.
+	host, portText, err := net.SplitHostPort(cmp.Or(advertise, net.JoinHostPort(typed, "0")))
 	port, portErr := strconv.ParseUint(portText, 10, 16)
 	if err != nil || portErr != nil || !hostName.MatchString(host) {
 		return catalog.Endpoint{}, fmt.Errorf("--advertise needs HOST:PORT, not %q", advertise)
@@ -139,7 +143,7 @@ func endpointOf(name, advertise string, bound *net.TCPAddr) (catalog.Endpoint, e
 			return catalog.Endpoint{}, fmt.Errorf("cannot learn this machine's name: %w; give --advertise", err)
 		}
 	}
-	return catalog.Endpoint{Listener: name, Host: host, Port: cmp.Or(int32(port), int32(bound.Port))}, nil
+	return catalog.Endpoint{Listener: listen.Name, Host: host, Port: cmp.Or(int32(port), int32(bound.Port))}, nil
 }
 
 func endpointsOf(listeners []gateway.Listener) (endpoints []catalog.Endpoint) {

@@ -101,3 +101,38 @@ func TestAnAdvertisedHostThatTheCertificateLacksIsWarnedOf(t *testing.T) {
 		require.Equal(t, warned, strings.Contains(log.String(), host+", which the certificate does not name"))
 	}
 }
+
+func TestListenerThatMayNotBeMeantAsPlaintextIsRefused(t *testing.T) {
+	for _, c := range []struct{ name, protocols, refusal string }{
+		{name: "SASL-SSL", refusal: "would be plaintext"},
+		{name: "tls", refusal: "would be plaintext"},
+		{name: "SASL", refusal: "would be plaintext"},
+		{name: "DOCKER", protocols: "OTHER:SSL", refusal: "does not name the listener DOCKER"},
+		{name: "DOCKER"},
+		{name: "NO_TLS", protocols: "NO_TLS:PLAINTEXT"},
+		{name: "PLAINTEXT", protocols: "OTHER:SSL"},
+	} {
+		options := broker.ProcessOptions{Bus: anyPort}
+		if c.protocols != "" {
+			options.Settings = map[string]string{"listener.security.protocol.map": c.protocols}
+		}
+		p, err := broker.OpenProcess(options, broker.Options{ID: 1, DataDir: t.TempDir(), Listen: c.name + "://" + anyPort})
+		if c.refusal != "" {
+			require.ErrorContains(t, err, c.refusal)
+			continue
+		}
+		require.NoError(t, err, c.name)
+		require.NoError(t, p.Close())
+	}
+}
+
+func TestHostIsAdvertisedAsItWasTyped(t *testing.T) {
+	log := make(lines, 8)
+	p, err := broker.OpenProcess(broker.ProcessOptions{Bus: anyPort, Logger: slog.New(slog.NewTextHandler(log, nil))},
+		broker.Options{ID: 1, DataDir: t.TempDir(), Listen: "localhost:0"})
+	require.NoError(t, err)
+	defer func() { require.NoError(t, p.Close()) }()
+	require.NoError(t, p.Start(t.Context()))
+	require.Equal(t, "localhost", metadataAt(t, p.Addrs()[0]).Brokers[0].Host)
+	require.Empty(t, log)
+}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/troupe/troupe/internal/broker"
 	"github.com/troupe/troupe/internal/fault"
+	"github.com/troupe/troupe/internal/inspect"
 	"github.com/troupe/troupe/partitions/catalog"
 )
 
@@ -64,4 +65,13 @@ func TestFaultsOfLinksHaveABound(t *testing.T) {
 	}
 	require.NoError(t, p.Cause(fault.Fault{Action: fault.Drop, To: 2}))
 	require.ErrorContains(t, p.Cause(fault.Fault{Action: fault.Drop, To: 100}), "heal it first")
+}
+
+func TestAQuestionThatNamesTooMuchIsRefused(t *testing.T) {
+	p := openProcess(t, broker.Options{ID: 1, DataDir: t.TempDir(), Listen: anyPort})
+	require.NoError(t, p.Start(t.Context()))
+	_, err := inspect.Desk.Ask(t.Context(), p.BusAddr(), 1, inspect.Question{Groups: make([]string, inspect.MaxNamed)})
+	require.NoError(t, err)
+	_, err = inspect.Desk.Ask(t.Context(), p.BusAddr(), 1, inspect.Question{Groups: make([]string, inspect.MaxNamed+1)})
+	require.ErrorContains(t, err, "the limit is 256")
 }

@@ -28,6 +28,9 @@ func (b *Broker) openDesk() (stop func(), err error) {
 		if b.Paused() {
 			return inspect.Report{}, errors.New("it is paused")
 		}
+		if err := q.Validate(); err != nil {
+			return inspect.Report{}, err
+		}
 		ctx, cancel := context.WithTimeout(ctx, min(q.Patience, maxReportPatience))
 		defer cancel()
 		report := b.core.report(ctx, &q)
@@ -111,7 +114,8 @@ func subjects(current *catalog.Catalog, q *inspect.Question, named map[catalog.P
 	for _, id := range q.Transactions {
 		all = append(all, transaction.Subject(id))
 	}
-	return all
+	slices.Sort(all)
+	return slices.Compact(all)
 }
 
 // askReplicas returns an entry for each named partition, held here or not.

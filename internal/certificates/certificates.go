@@ -45,7 +45,7 @@ func Open(files Files, logger *slog.Logger) (*Store, error) {
 	case files.Key == files.Certificate:
 		files.Key = "" // It may be a stream, which can be read only once.
 	}
-	held, err := watched.Open("TLS", []string{files.Certificate, files.Key, files.Authorities}, files.parse, logger)
+	held, err := watched.Open("TLS", []watched.File{{Path: files.Certificate}, {Path: files.Key, Flag: "--tls-key"}, {Path: files.Authorities}}, files.parse, logger)
 	if err != nil {
 		return nil, err
 	}

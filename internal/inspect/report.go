@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/troupe/troupe/bus"
@@ -37,6 +38,17 @@ type Question struct {
 	// History is that of all that is named, and of the brokers.
 	History bool
 	Latest  bool
+}
+
+// MaxNamed bounds each list of a Question. A survey's leads stay well within it.
+const MaxNamed = 4 * maxLeads
+
+// Validate refuses a question that names too much.
+func (q *Question) Validate() error {
+	if most := max(len(q.Topics), len(q.Partitions), len(q.Groups), len(q.Transactions), len(q.Producers)); most > MaxNamed {
+		return fmt.Errorf("the question names %d things of one kind, and the limit is %d", most, MaxNamed)
+	}
+	return nil
 }
 
 // Report is one broker's answer.

@@ -166,6 +166,9 @@ func (q *Question) follow(c *Cluster) (grew bool) {
 				q.Topics, grew = slices.Insert(q.Topics, at, topic), true
 			}
 		}
+		if len(q.Topics) > MaxNamed {
+			q.Topics, q.AllPartitions = nil, true
+		}
 		for _, p := range c.PartitionsRead(g) {
 			if p.LastStable < p.HighWatermark {
 				grew = lead(&q.Partitions, p.Name()) || grew

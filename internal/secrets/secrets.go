@@ -56,7 +56,9 @@ func Open(files Files, logger *slog.Logger) (*Store, error) {
 	case files.Own == "":
 		return nil, errors.New("--observer-secret-file limits nobody while the brokers have no secret; give --secret-file too")
 	}
-	watching, err := watched.Open("secret", []string{files.Own, files.Observer}, files.parse, logger)
+	watching, err := watched.Open("secret", []watched.File{
+		{Path: files.Own, Flag: "--secret-file"}, {Path: files.Observer, Flag: "--observer-secret-file"},
+	}, files.parse, logger)
 	if err != nil {
 		return nil, err
 	}

@@ -47,17 +47,19 @@ func TestAFileWorksHoweverItWasSaved(t *testing.T) {
 
 func TestAFileThatHoldsNoSoundSecretIsRefusedWithoutBeingQuoted(t *testing.T) {
 	for says, files := range map[string]Files{
-		"holds no secret":         {Own: file(t, " \r\n")},
-		"begins with #":           {Own: file(t, "#"+first)},
-		"on line 2 of":            {Own: file(t, first+"\r\nhush\r\n")},
-		"shorter than 16":         {Own: file(t, first), Observer: file(t, third[:15])},
-		"longer than 512":         {Own: file(t, strings.Repeat("hush", 129))},
-		"has a space":             {Own: file(t, "hush: the secret of the brokers\n"+first)},
-		"not printable ASCII":     {Own: file(t, first+"\xe9")},
-		"over 16 secrets":         {Own: file(t, strings.Repeat(first+"\n", 17))},
-		"have a secret in common": {Own: file(t, first+"\n"+second), Observer: file(t, second)},
-		"give --secret-file too":  {Observer: file(t, third)},
-		"cannot read a secret":    {Own: t.TempDir()},
+		"holds no secret":                        {Own: file(t, " \r\n")},
+		"begins with #":                          {Own: file(t, "#"+first)},
+		"on line 2 of":                           {Own: file(t, first+"\r\nhush\r\n")},
+		"shorter than 16":                        {Own: file(t, first), Observer: file(t, third[:15])},
+		"longer than 512":                        {Own: file(t, strings.Repeat("hush", 129))},
+		"has a space":                            {Own: file(t, "hush: the secret of the brokers\n"+first)},
+		"not printable ASCII":                    {Own: file(t, first+"\xe9")},
+		"over 16 secrets":                        {Own: file(t, strings.Repeat(first+"\n", 17))},
+		"have a secret in common":                {Own: file(t, first+"\n"+second), Observer: file(t, second)},
+		"give --secret-file too":                 {Observer: file(t, third)},
+		"is a directory":                         {Own: t.TempDir()},
+		"that --secret-file names: no such file": {Own: first},
+		"that --observer-secret-file names":      {Own: file(t, first), Observer: third},
 	} {
 		_, err := Open(files, discard)
 		require.ErrorContains(t, err, says)

@@ -25,7 +25,7 @@ const (
 	ScramSHA512 Mechanism = 2
 )
 
-// Mechanisms lists them all.
+// Mechanisms lists them all, the weakest first.
 var Mechanisms = [...]Mechanism{ScramSHA256, ScramSHA512}
 
 // String is the mechanism's name in SASL.

@@ -41,6 +41,12 @@ func (s sorted[T]) get(key T) (item T, found bool) {
 	return s.tree.Get(key)
 }
 
+// at takes an index below len.
+func (s sorted[T]) at(index int) T {
+	item, _ := s.tree.GetAt(index)
+	return item
+}
+
 func (s sorted[T]) all() iter.Seq[T] {
 	return func(yield func(T) bool) {
 		if s.tree != nil {

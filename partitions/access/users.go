@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"crypto/rand"
 	"crypto/sha256"
+	"encoding/binary"
 	"iter"
+	"math/bits"
 	mathrand "math/rand/v2"
 	"slices"
 	"strings"
@@ -119,15 +121,25 @@ func (s Users) CredentialOrDecoy(name string, mechanism Mechanism) (_ Credential
 // saltAlphabets are those of Kafka's tools, and of DeriveCredentials. Other clients draw any bytes.
 var saltAlphabets = []string{"abcdefghijklmnopqrstuvwxyz0123456789", "ABCDEFGHIJKLMNOPQRSTUVWXYZ234567"}
 
-func (s Users) decoy(name string, mechanism Mechanism) Credential {
-	model := Credential{Iterations: minIterations, Salt: make([]byte, 24)}
-	for first := range s.All() {
-		var found bool
-		if model, found = first.Credential(mechanism); !found {
-			model = first.Credentials[0]
-		}
-		break
+// model returns the credential whose looks a decoy takes. Each tool makes salts in its own way, so
+// names that are not there are spread over all the users, and no look is proof of a real one.
+func (s Users) model(name string, mechanism Mechanism) Credential {
+	if s.Len() == 0 {
+		return Credential{Iterations: minIterations, Salt: make([]byte, 24)}
 	}
+	place, _ := bits.Mul64(binary.BigEndian.Uint64(ScramSHA256.sign(s.DecoyKey[:], "model"+name)), uint64(s.Len()))
+	user := s.set.at(int(place))
+	if own := s.Named(name); len(own.Credentials) > 0 {
+		user = own
+	}
+	if credential, found := user.Credential(mechanism); found {
+		return credential
+	}
+	return user.Credentials[0]
+}
+
+func (s Users) decoy(name string, mechanism Mechanism) Credential {
+	model := s.model(name, mechanism)
 	stream := mathrand.NewChaCha8([sha256.Size]byte(ScramSHA256.sign(s.DecoyKey[:], mechanism.String()+name)))
 	salt := make([]byte, len(model.Salt))
 	_, _ = stream.Read(salt) // It never fails.

@@ -53,3 +53,19 @@ func TestADecoyLooksRealAndIsTheSameEachTime(t *testing.T) {
 	users.DecoyKey = NewDecoyKey()
 	require.NotEqual(t, first, saltOf(users, "bob"))
 }
+
+func TestDecoysTakeTheLooksOfEveryUser(t *testing.T) {
+	users := Users{}.With(
+		User{"alice", []Credential{{Mechanism: ScramSHA256, Iterations: 4096, Salt: []byte("OURS234")}}},
+		User{"zoe", []Credential{{Mechanism: ScramSHA256, Iterations: 8192, Salt: []byte("kafkas019")}}},
+	)
+	lengths := map[int]bool{}
+	for i := range 32 {
+		weak, _ := users.CredentialOrDecoy(fmt.Sprint("ghost", i), ScramSHA256)
+		strong, _ := users.CredentialOrDecoy(fmt.Sprint("ghost", i), ScramSHA512)
+		require.Regexp(t, "^([A-Z2-7]{7} 4096|[a-z0-9]{9} 8192)$", fmt.Sprintf("%s %d", weak.Salt, weak.Iterations))
+		require.Equal(t, weak.Iterations, strong.Iterations)
+		lengths[len(weak.Salt)] = true
+	}
+	require.Len(t, lengths, 2)
+}

@@ -112,6 +112,20 @@ func (b *Broker) protocolOf(listener string) (_ Protocol, stated bool) {
 	return Plaintext, false
 }
 
+// CheckListenerName refuses a listener that would be plaintext, though its operator seems to mean otherwise.
+func (b *Broker) CheckListenerName(name string) error {
+	_, stated := b.protocolOf(name)
+	switch {
+	case stated:
+	case b.given["listener.security.protocol.map"] != "":
+		return fmt.Errorf("listener.security.protocol.map does not name the listener %s; add %s:PLAINTEXT, or another protocol", name, name)
+	case strings.Contains(name, "SSL") || strings.Contains(name, "TLS") || strings.Contains(name, "SASL"):
+		return fmt.Errorf("the listener %s would be plaintext, since no protocol has that name; "+
+			"name it SSL, SASL_SSL or SASL_PLAINTEXT, or give it a protocol in listener.security.protocol.map", name)
+	}
+	return nil
+}
+
 var clientAuths = map[string]tls.ClientAuthType{
 	"none": tls.NoClientCert, "requested": tls.VerifyClientCertIfGiven, "required": tls.RequireAndVerifyClientCert,
 }
@@ -149,12 +163,10 @@ func (b *Broker) Listener(name string) Listener {
 func (b *Broker) ListenerWarnings(names []string) (warnings []string) {
 	protocols := map[string]Protocol{}
 	for _, name := range names {
-		protocol, stated := b.protocolOf(name)
+		protocol, _ := b.protocolOf(name)
 		_, ownClientAuth := b.given[forListener(name, "ssl.client.auth")]
-		switch protocols[name] = protocol; {
-		case !stated && b.given["listener.security.protocol.map"] != "":
-			warnings = append(warnings, fmt.Sprintf("the listener %s is plaintext, since listener.security.protocol.map does not name it.", name))
-		case protocol == SASLSSL && !ownClientAuth && b.value("ssl.client.auth") != "none":
+		protocols[name] = protocol
+		if protocol == SASLSSL && !ownClientAuth && b.value("ssl.client.auth") != "none" {
 			warnings = append(warnings, fmt.Sprintf("ssl.client.auth does not apply to the listener %s, which is SASL_SSL; "+
 				"to ask its clients for certificates too, set %s.", name, forListener(name, "ssl.client.auth")))
 		}

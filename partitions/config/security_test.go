@@ -38,9 +38,9 @@ func TestAListenersOwnSettingsComeFirst(t *testing.T) {
 	require.Equal(t, []string{"SCRAM-SHA-512"}, b.Listener("OUTSIDE").Mechanisms)
 	require.Len(t, b.Listener("BOTH").Mechanisms, 3)
 
-	warnings := b.ListenerWarnings([]string{"INSIDE", "OUTSIDE", "BOTH", "DOCKER"})
-	require.Len(t, warnings, 3)
-	for i, want := range []string{"does not apply to the listener OUTSIDE", "DOCKER is plaintext", "listener.name.gone.ssl.client.auth has no effect"} {
+	warnings := b.ListenerWarnings([]string{"INSIDE", "OUTSIDE", "BOTH"})
+	require.Len(t, warnings, 2)
+	for i, want := range []string{"does not apply to the listener OUTSIDE", "listener.name.gone.ssl.client.auth has no effect"} {
 		require.Contains(t, warnings[i], want)
 	}
 }

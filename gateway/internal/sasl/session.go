@@ -8,7 +8,6 @@
 package sasl
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -93,7 +92,7 @@ func (s *Session) Unframed() bool { return s.stage == exchanging && s.unframed }
 // Costly reports whether the next token takes milliseconds to check.
 func (s *Session) Costly() bool { return s.stage == exchanging && s.mechanism == plainMechanism }
 
-var errExpired = errors.New("its SASL session has lasted connections.max.reauth.ms, and it did not authenticate again")
+var errExpired = fail(nil, "its SASL session has lasted connections.max.reauth.ms, and it did not authenticate again")
 
 // Admit says whether a request may be read at all.
 func (s *Session) Admit(key kmsg.Key, now time.Time) error {

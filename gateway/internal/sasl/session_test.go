@@ -67,6 +67,16 @@ func TestASessionIsRenewedOnlyForTheSameUserAndMechanism(t *testing.T) {
 	}
 }
 
+func TestPLAINGoesByTheStrongestCredential(t *testing.T) {
+	renewed, err := access.DeriveCredentials("renewed")
+	require.NoError(t, err)
+	users := newUsers(t, "alice", "bob")
+	users = users.With(users.Named("alice").With(renewed[1]), users.Named("bob").Without(access.ScramSHA512))
+	for token, accepted := range map[string]bool{"\x00alice\x00renewed": true, "\x00alice\x00secret": false, "\x00bob\x00secret": true} {
+		require.Equal(t, accepted, logIn(NewSession(listener), users, "PLAIN", token, start) == nil, "%q", token)
+	}
+}
+
 func TestSCRAMTakesOnlyItsOwnNonceOrOldLibrdkafkas(t *testing.T) {
 	users := newUsers(t, "a,b=c")
 	credential, _ := users.Named("a,b=c").Credential(access.ScramSHA256)

@@ -2,8 +2,10 @@
 package watched
 
 import (
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"log/slog"
 	"os"
 	"slices"
@@ -22,11 +24,25 @@ const (
 	maxBytes = 4 << 20
 )
 
+// File is one to follow. With no Path, its text is "".
+type File struct {
+	Path string
+	// Flag is set for a file that holds a secret. It stands for a Path that cannot be read, which may be that secret, given by mistake.
+	Flag string
+}
+
+func (f File) unreadable(kind string, err error) error {
+	if failed, ok := errors.AsType[*fs.PathError](err); ok && f.Flag != "" {
+		return fmt.Errorf("cannot read the file that %s names: %w", f.Flag, failed.Err)
+	}
+	return fmt.Errorf("cannot read a %s file: %w", kind, err)
+}
+
 // Files is what some files meant when they were last sound. It is safe for concurrent use.
 type Files[Meaning any] struct {
 	// kind is a word for the files, in messages.
 	kind   string
-	paths  []string
+	files  []File
 	parse  func(texts []string) (Meaning, error)
 	logger *slog.Logger
 
@@ -40,9 +56,9 @@ type Files[Meaning any] struct {
 }
 
 // Open reads the files, and gives parse a text for each, with no byte order mark and with "\n" for
-// any system's line ends. A path may be "", and its text then is.
-func Open[Meaning any](kind string, paths []string, parse func(texts []string) (Meaning, error), logger *slog.Logger) (*Files[Meaning], error) {
-	f := &Files[Meaning]{kind: kind, paths: paths, parse: parse, logger: logger}
+// any system's line ends.
+func Open[Meaning any](kind string, files []File, parse func(texts []string) (Meaning, error), logger *slog.Logger) (*Files[Meaning], error) {
+	f := &Files[Meaning]{kind: kind, files: files, parse: parse, logger: logger}
 	if _, err := f.look(); err != nil {
 		return nil, err
 	}
@@ -72,12 +88,12 @@ func (f *Files[Meaning]) Current() Meaning {
 // look compares contents and not times, which a copy or a swapped link may keep.
 func (f *Files[Meaning]) look() (changed bool, err error) {
 	f.lookedAt = time.Now()
-	texts := make([]string, len(f.paths))
-	for i, path := range f.paths {
-		if f.texts != nil && isStream(path) {
+	texts := make([]string, len(f.files))
+	for i, file := range f.files {
+		if f.texts != nil && isStream(file.Path) {
 			texts[i] = f.texts[i]
-		} else if texts[i], err = Read(path); err != nil {
-			return false, fmt.Errorf("cannot read a %s file: %w", f.kind, err)
+		} else if texts[i], err = Read(file.Path); err != nil {
+			return false, file.unreadable(f.kind, err)
 		}
 	}
 	if slices.Equal(texts, f.texts) {

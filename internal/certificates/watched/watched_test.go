@@ -20,7 +20,7 @@ func TestAFileThatGoesIsLoggedEachTimeButOnlyOnce(t *testing.T) {
 		var log strings.Builder
 		path := filepath.Join(t.TempDir(), "file")
 		require.NoError(t, os.WriteFile(path, []byte("a"), 0o600))
-		files, err := Open("test", []string{path, ""}, joined, slog.New(slog.NewTextHandler(&log, nil)))
+		files, err := Open("test", []File{{Path: path}, {}}, joined, slog.New(slog.NewTextHandler(&log, nil)))
 		require.NoError(t, err)
 		for _, move := range [][2]string{{path, path + "~"}, {path + "~", path}, {path, path + "~"}} {
 			require.NoError(t, os.Rename(move[0], move[1]))
@@ -41,7 +41,7 @@ func TestAPipeIsReadOnlyOnce(t *testing.T) {
 	_, err = writing.WriteString("a")
 	require.NoError(t, err)
 	require.NoError(t, writing.Close())
-	files, err := Open("test", []string{fmt.Sprint("/dev/fd/", reading.Fd())}, joined, slog.New(slog.DiscardHandler))
+	files, err := Open("test", []File{{Path: fmt.Sprint("/dev/fd/", reading.Fd())}}, joined, slog.New(slog.DiscardHandler))
 	require.NoError(t, err)
 	files.lookedAt = time.Time{}
 	require.Equal(t, "a", files.Current())

@@ -140,9 +140,14 @@ controller.quorum.voters=%s
 func kafkaListeners(b *Broker) string {
 	if b.identity != "" {
 		// Go's TLS takes this cipher. Left to itself the JVM takes AES-256, which would cost Kafka more.
+		// The kernel sizes the sockets' buffers, as it does Troupe's. At Kafka's fixed sizes, loopback
+		// drops TLS's many small segments, and the brokers sit idle until those are sent again.
 		return fmt.Sprintf(`listeners=SSL://%s,CONTROLLER://%s
 listener.security.protocol.map=SSL:SSL,CONTROLLER:SSL
 inter.broker.listener.name=SSL
+socket.receive.buffer.bytes=-1
+socket.send.buffer.bytes=-1
+replica.socket.receive.buffer.bytes=-1
 ssl.cipher.suites=TLS_AES_128_GCM_SHA256
 ssl.keystore.type=PEM
 ssl.keystore.location=%s

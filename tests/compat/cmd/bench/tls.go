@@ -43,7 +43,7 @@ func tlsSection(p plan) section {
 func (t transport) produceBenchmark(p plan) benchmark {
 	const step, round = 30 * megabyte, 200 * megabyte
 	return benchmark{
-		part: "tls", name: "Producing, " + string(t), secured: t == withTLS, rounds: 5, warmUpSteps: 20, stepBytes: step, roundBytes: p.scaled(round),
+		part: "tls", name: "Producing, " + string(t), secured: t == withTLS, rounds: 5, warmUpSteps: 15, stepBytes: step, roundBytes: p.scaled(round),
 		warm: func(_ context.Context, c *cluster.Cluster) (warmLoad, error) {
 			return transportLoad{c, func(ctx context.Context) error {
 				_, err := crowd.run(ctx, c, step/2)
