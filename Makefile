@@ -1,6 +1,6 @@
 # build, dist, test, fuzz, simulate, chaos and cluster need only Go; race also needs a C compiler.
 # bench needs a JDK (17 or later) and Maven; examples needs Python 3 with venv; compat needs all that, kcat, Chromium,
-# git, zsh and fish; compat-full also needs Node.js with npm; deploy-check needs systemd-analyze.
+# git, zsh, fish, iproute2 and util-linux; compat-full also needs Node.js with npm; deploy-check needs systemd-analyze.
 
 GOLANGCI_LINT_VERSION := 2.15.0
 KAFKA_JARS := .cache/kafka

@@ -28,7 +28,9 @@ import (
 
 const patience = time.Minute
 
-func archiveOf(format int) string { return filepath.Join("testdata", fmt.Sprintf("format-%d.zip", format)) }
+func archiveOf(format int) string {
+	return filepath.Join("testdata", fmt.Sprintf("format-%d.zip", format))
+}
 
 func unpack(t *testing.T, format int) (dataDir string) {
 	archive, err := zip.OpenReader(archiveOf(format))
