@@ -65,7 +65,9 @@ func (f *feed) run() {
 		if ctx.Err() == nil && !reached && !f.unreachable {
 			f.miss(0, false, strings.TrimSuffix(causeUnreachable+": "+string(denial), ": "))
 		}
-		f.unreachable = !reached
+		if f.unreachable = !reached; f.unreachable {
+			f.observer.lose(f.node, denial)
+		}
 		if f.tell(); ctx.Err() != nil {
 			return
 		}
@@ -100,6 +102,7 @@ func (f *feed) pullWhileConnected() (reached bool, denial Denial) {
 				return reached, ""
 			}
 			reached = true
+			f.observer.regain(f.node)
 		}
 		last := closing.Err() != nil
 		if f.unread.Load() >= maxUnread && !last {

@@ -21,7 +21,7 @@ const (
 // Observer follows the trace of every broker in a cluster, through their restarts.
 type Observer struct {
 	ctx     context.Context
-	cancel  context.CancelFunc
+	cancel  context.CancelCauseFunc
 	running sync.WaitGroup
 	// recent asks each broker, when first reached, for the decisions it has kept.
 	recent bool
@@ -29,6 +29,8 @@ type Observer struct {
 	mu     sync.Mutex
 	feeds  map[NodeID]*feed
 	unread []parcel
+	// lost has the brokers whose last try failed, each with its denial if it gave one.
+	lost map[NodeID]Denial
 }
 
 // parcel is what one page held.
@@ -49,8 +51,8 @@ func Observe(ctx context.Context, address string, recent bool) (*Observer, error
 	if len(roster) == 0 {
 		return nil, errors.New("no broker has started there yet")
 	}
-	o := &Observer{recent: recent, feeds: map[NodeID]*feed{}}
-	o.ctx, o.cancel = context.WithCancel(ctx)
+	o := &Observer{recent: recent, feeds: map[NodeID]*feed{}, lost: map[NodeID]Denial{}}
+	o.ctx, o.cancel = context.WithCancelCause(ctx)
 	for _, tried := range o.meet(roster) {
 		<-tried
 	}
@@ -66,6 +68,7 @@ func (o *Observer) Brokers() []NodeID {
 
 // Next waits for events, and returns them in the order of their times. Once the
 // observer's context has ended it returns what had happened by then, and next the error.
+// It ends in the same way, with a Denial, once every broker that answers denies it.
 func (o *Observer) Next() ([]Event, error) {
 	for {
 		if events := o.take(time.Now().Add(-settleTime)); len(events) > 0 {
@@ -77,7 +80,7 @@ func (o *Observer) Next() ([]Event, error) {
 			if events := o.take(time.Now()); len(events) > 0 {
 				return events, nil
 			}
-			return nil, o.ctx.Err()
+			return nil, orDenial(o.ctx, o.ctx.Err())
 		case <-time.After(pullInterval):
 		}
 	}
@@ -85,7 +88,7 @@ func (o *Observer) Next() ([]Event, error) {
 
 // Close stops observing.
 func (o *Observer) Close() {
-	o.cancel()
+	o.cancel(nil)
 	o.running.Wait()
 }
 
@@ -127,6 +130,22 @@ func (o *Observer) put(from *feed, bytes int, events []Event) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.unread = append(o.unread, parcel{from, time.Now(), bytes, events})
+}
+
+// lose notes a failed try. Brokers that are down may come back, and one that denies us leaves
+// the others to follow. But with none left and a denial, waiting would only look like an idle cluster.
+func (o *Observer) lose(node NodeID, denial Denial) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.lost[node] = denial; denial != "" && len(o.lost) == len(o.feeds) {
+		o.cancel(denial)
+	}
+}
+
+func (o *Observer) regain(node NodeID) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	delete(o.lost, node)
 }
 
 // meet follows the brokers that are new to us. Each returned channel closes when one of

@@ -214,7 +214,7 @@ func TestWhatIsShedIsCountedEvenAsTheObserverCloses(t *testing.T) {
 			one.Tracer().Message(fmt.Sprint(i), "b", "note", Summary{})
 		}
 	}
-	observer.cancel()
+	observer.cancel(nil)
 	_, causes := account(t, observer, sent)
 	require.Contains(t, causes, causeShed)
 }
@@ -274,4 +274,19 @@ func BenchmarkTrace(b *testing.B) {
 			tracer.Admits("orders")
 		}
 	})
+}
+
+func TestAnObserverGivesUpOnlyIfItIsDeniedAndHasNoBrokerLeft(t *testing.T) {
+	o := &Observer{feeds: map[NodeID]*feed{1: {}, 2: {}}, lost: map[NodeID]Denial{}}
+	o.ctx, o.cancel = context.WithCancelCause(t.Context())
+	o.lose(1, "")
+	o.lose(2, "")
+	o.regain(1)
+	o.lose(2, errSecretWrong)
+	require.NoError(t, o.ctx.Err())
+
+	o.lose(1, "")
+	o.lose(2, errSecretWrong)
+	_, err := o.Next()
+	require.Equal(t, errSecretWrong, err)
 }

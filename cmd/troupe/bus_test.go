@@ -60,6 +60,18 @@ func TestTheCommandsOfTheBusSayWhichCredentialIsMissingOrWrong(t *testing.T) {
 	require.NotContains(t, dev.stderr.String()+dev.stdout.String(), "hush")
 }
 
+func TestATraceEndsOnceTheBrokersDropItsSecret(t *testing.T) {
+	t.Parallel()
+	accepted := secretFile(t, "hush-of-the-observer")
+	dev := start(t, devOnFreePorts+" --temp --brokers 2 --observer-secret-file "+accepted+" --secret-file "+secretFile(t, "hush-of-the-brokers"))
+	trace := start(t, "trace --bus "+dev.stdout.await(t, `Bus +(\S+)`)+" --secret-file "+secretFile(t, "hush-of-the-observer"))
+	trace.stderr.await(t, "Following 2 brokers")
+	require.NoError(t, os.WriteFile(accepted, []byte("hush-of-the-next-observer"), 0o600))
+	require.Equal(t, exitFailure, trace.wait(t))
+	require.Contains(t, trace.stderr.String(), "it refuses our secret")
+	dev.stopsCleanly(t)
+}
+
 func TestABrokerOfAnotherClusterIsNamedAtBothEndsAndLeavesNoTrace(t *testing.T) {
 	t.Parallel()
 	dev := start(t, devOnFreePorts+" --temp --brokers 2")

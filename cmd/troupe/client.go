@@ -87,7 +87,7 @@ func (cl *client) configure(c *cli.Context, flags *securityFlags, configFile str
 	if cl.security, err = flags.over(c, file); err != nil {
 		return err
 	}
-	warn(c, file.ignored()...)
+	warn(c, file.ignored(&cl.security)...)
 	return nil
 }
 

@@ -136,7 +136,7 @@ func TestAClusterGrowsShrinksAndHasEveryDiskReplacedUnderLoad(t *testing.T) {
 			f.launch(4, 2)
 			f.launch(5, 3)
 			f.awaitCaughtUp(4, 5)
-			require.Contains(t, output(t, f.through(5, "cluster rebalance")), "Nothing has been changed")
+			require.Contains(t, output(t, f.through(5, "cluster rebalance")), "has changed nothing")
 			require.Equal(t, map[int32]int{1: 5, 2: 5, 3: 5, 4: 0, 5: 0}, f.replicaCounts(5))
 			require.Contains(t, output(t, f.through(5, "cluster rebalance --execute --throttle 10000000")), "copies 6 replicas")
 			require.Equal(t, map[int32]int{1: 3, 2: 3, 3: 3, 4: 3, 5: 3}, f.replicaCounts(5))
@@ -192,6 +192,11 @@ func TestAnInterruptedMoveGoesOnUntilItIsCancelled(t *testing.T) {
 	removal.interrupt()
 	require.Equal(t, exitFailure, removal.wait(t))
 	require.Contains(t, removal.stderr.String(), "the moves go on")
+	require.Contains(t, output(t, "cluster remove 3"+through), "the cluster is already moving 1")
+	require.Contains(t, output(t, "cluster rebalance"+through), "may undo that")
+	for _, way := range []string{through, " --bus " + cluster.BusAddr()} {
+		require.Regexp(t, `Under-replicated +0\nOffline +0\nBeing moved +1\n`, output(t, "cluster status"+way))
+	}
 	output(t, "topic create own --config leader.replication.throttled.replicas=0:1"+through)
 	require.Equal(t, "Took back 1 move.\n", output(t, "cluster rebalance --cancel"+through))
 	require.Contains(t, output(t, "topic describe own"+through), "throttled", "another's throttle stays")

@@ -13,6 +13,8 @@ type movePlan struct {
 	Moves    []move `json:"moves"`
 	Removes  *int32 `json:"removes,omitempty"`
 	Executed bool   `json:"executed"`
+	// underWay counts the moves that have begun, and retargeted the partitions that would get another target than they have.
+	underWay, retargeted int
 }
 
 type move struct {
@@ -28,8 +30,15 @@ type move struct {
 func (m *mover) plan(now *layout, targets []balance.Partition) *movePlan {
 	plan, sizes := &movePlan{Moves: []move{}}, m.sizes(now)
 	for i, p := range now.partitions {
-		if from, to := lacking(p.Replicas, p.adding), asIDs[int32](targets[i].Replicas); p.moving || !slices.Equal(from, to) {
+		from, to := lacking(p.Replicas, p.adding), asIDs[int32](targets[i].Replicas)
+		if p.moving || !slices.Equal(from, to) {
 			plan.Moves = append(plan.Moves, move{p.name.Topic, p.Partition, from, to, sizes.toCopy(p.name, lacking(to, from))})
+		}
+		if p.moving {
+			plan.underWay++
+		}
+		if !slices.Equal(to, p.target) {
+			plan.retargeted++
 		}
 	}
 	return plan
@@ -50,6 +59,12 @@ func (plan *movePlan) describe(p *page) {
 		p.gap()
 		p.line("That changes %s, and copies %s of %s in all.", counted(len(plan.Moves), "partition"), counted(copies, "replica"), megabytes(bytes))
 	}
+	if plan.underWay > 0 {
+		p.line("Of those partitions, the cluster is already moving %d.", plan.underWay)
+	}
+	if plan.underWay > 0 && plan.retargeted > 0 {
+		p.line("This plan goes further, and may undo that. To finish a command that was interrupted, run that one again instead.")
+	}
 	if plan.Removes != nil {
 		p.line("Broker %d then leaves the cluster and its metadata quorum.", *plan.Removes)
 	}
@@ -61,7 +76,7 @@ func megabytes(bytes int64) string { return fmt.Sprintf("%.1f MB", float64(bytes
 func (m *mover) run(plan *movePlan, carryOut func() error) error {
 	var text page
 	if plan.describe(&text); !m.execute && (len(plan.Moves) > 0 || plan.Removes != nil) {
-		text.line("Nothing has been changed. To do this, add --execute.")
+		text.line("This command has changed nothing. To do this, add --execute.")
 	}
 	if !m.client.json {
 		if err := text.writeTo(m.client.out); err != nil {

@@ -71,6 +71,9 @@ func (r *removal) plan() (*movePlan, error) {
 		return nil, fmt.Errorf("%s would be short of a replica, as %s/%d would, since every other broker that serves has one already; add a broker first",
 			counted(len(stuck), "partition"), stuck[0].Topic, stuck[0].Index)
 	}
+	if down := lacking(asIDs[int32](now.fenced), []int32{int32(r.id)}); len(down) > 0 {
+		warn(r.command, fmt.Sprintf("broker %s is fenced, so the cluster is short of a broker already", idList(down)))
+	}
 	plan := r.mover.plan(now, targets)
 	plan.Removes = new(int32(r.id))
 	return plan, nil

@@ -40,6 +40,7 @@ type clusterStatus struct {
 	QuorumLost *bool `json:"quorum_lost,omitempty"`
 	// internal names the brokers' own topics, which the counts include.
 	internal []string
+	moving   int
 	// headline says what is wrong with the quorum, and doubts why the status may be out of date.
 	headline, doubts []string
 }
@@ -116,9 +117,27 @@ func askStatus(ctx context.Context, cl *client) (status clusterStatus, err error
 			ID: broker.NodeID, Address: net.JoinHostPort(broker.Host, strconv.Itoa(int(broker.Port))), Fenced: broker.IsFenced,
 		})
 	}
+	status.noteMoves(ctx, cl, topics)
 	status.count(topics)
 	status.probe(ctx, cl)
 	return status, rootCause(ctx.Err())
+}
+
+// noteMoves asks only if a partition seems short. For a user who may not ask, it stays so.
+func (s *clusterStatus) noteMoves(ctx context.Context, cl *client, topics []topicState) {
+	short := func(p partitionState) bool { return len(p.ISR) < len(p.Replicas) }
+	if !slices.ContainsFunc(topics, func(topic topicState) bool { return slices.ContainsFunc(topic.partitions, short) }) {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, greetTimeout)
+	defer cancel()
+	moves, _ := cl.moves(ctx)
+	s.moving = len(moves)
+	for _, topic := range topics {
+		for i, partition := range topic.partitions {
+			topic.partitions[i].arriving = len(moves[topicPartition{topic.Name, partition.Partition}].AddingReplicas)
+		}
+	}
 }
 
 // probe greets every broker. Fencing takes a metadata quorum, so a broker that
@@ -167,7 +186,7 @@ func (s *clusterStatus) count(topics []topicState) {
 				continue
 			}
 			leaders[*partition.Leader]++
-			if len(partition.ISR) < len(partition.Replicas) {
+			if len(partition.ISR) < len(partition.Replicas)-partition.arriving {
 				s.UnderReplicated = append(s.UnderReplicated, troubledPartition{topic.Name, partition})
 			}
 		}
@@ -194,7 +213,9 @@ func (s clusterStatus) describe(p *page) {
 	}
 	p.row("Partitions", s.PartitionCount)
 	p.row("Under-replicated", len(s.UnderReplicated))
-	p.row("Offline", len(s.Offline))
+	if p.row("Offline", len(s.Offline)); s.moving > 0 {
+		p.row("Being moved", s.moving)
+	}
 	p.gap()
 	p.row("BROKER", "ADDRESS", "STATE", "LEADERS", "REPLICAS")
 	for _, broker := range s.Brokers {

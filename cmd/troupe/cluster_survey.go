@@ -44,6 +44,9 @@ func surveyStatus(ctx context.Context, bus string) (clusterStatus, error) {
 			}})
 		}
 		state := partitionState{Partition: partition.Index, Leader: known(int32(partition.Leader)), LeaderEpoch: int32(partition.LeaderEpoch), ISR: []int32{}}
+		if state.arriving = len(partition.Catalog.Adding()); partition.Catalog.Move != nil {
+			status.moving++
+		}
 		for _, replica := range partition.Replicas {
 			if state.Replicas = append(state.Replicas, int32(replica.Broker)); replica.InSync {
 				state.ISR = append(state.ISR, int32(replica.Broker))

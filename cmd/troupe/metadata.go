@@ -34,6 +34,8 @@ type partitionState struct {
 	LeaderEpoch int32   `json:"leader_epoch"`
 	Replicas    []int32 `json:"replicas"`
 	ISR         []int32 `json:"isr"`
+	// arriving counts the replicas that a move brings, where that has been asked.
+	arriving int
 }
 
 // topicID writes an id as Kafka's tools do.

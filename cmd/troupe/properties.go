@@ -161,8 +161,8 @@ func (p *clientProperties) login() (l login, err error) {
 	return l, err
 }
 
-// ignored is a warning of all that was never asked for, if there is any.
-func (p *clientProperties) ignored() []string {
+// ignored is a warning of all that was never asked for, if there is any, by a client that connects so.
+func (p *clientProperties) ignored(s *security) []string {
 	names := slices.DeleteFunc(slices.Clone(p.unread), func(key string) bool { return !settingName.MatchString(key) })
 	if strays := len(p.unread) - len(names); strays > 0 {
 		names = append(names, counted(strays, "line")+" with no setting's name")
@@ -170,5 +170,15 @@ func (p *clientProperties) ignored() []string {
 	if len(names) == 0 {
 		return nil
 	}
-	return []string{fmt.Sprintf("--command-config %q: ignoring %s", p.path, strings.Join(names, ", "))}
+	warning := fmt.Sprintf("--command-config %q: ignoring %s", p.path, strings.Join(names, ", "))
+	anyUnder := func(prefix string) bool {
+		return slices.ContainsFunc(names, func(name string) bool { return strings.HasPrefix(name, prefix) })
+	}
+	if s.user == "" && anyUnder("sasl.") {
+		warning += "; SASL is off, since security.protocol is not SASL_SSL or SASL_PLAINTEXT"
+	}
+	if !s.tls && anyUnder("ssl.") {
+		warning += "; TLS is off, since security.protocol is not SSL or SASL_SSL, or --tls is false"
+	}
+	return []string{warning}
 }

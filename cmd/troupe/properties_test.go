@@ -162,3 +162,15 @@ func TestAJAASEntryIsReadAsJavaReadsIt(t *testing.T) {
 		require.Error(t, err, text)
 	}
 }
+
+func TestSettingsThatAreIgnoredForWantOfAProtocolSaySo(t *testing.T) {
+	t.Parallel()
+	for text, want := range map[string]string{
+		"sasl.mechanism=PLAIN":   "ignoring sasl.mechanism; SASL is off, since security.protocol is not SASL_SSL or SASL_PLAINTEXT\n",
+		"ssl.ca.location=ca.pem": "ignoring ssl.ca.location; TLS is off, since security.protocol is not SSL or SASL_SSL",
+	} {
+		list := start(t, "topic list --command-config", fileOf(t, text))
+		list.succeeds(t)
+		require.Contains(t, list.stderr.String(), want)
+	}
+}

@@ -184,6 +184,10 @@ func (s *security) tlsConfig(host string) *tls.Config {
 	if s.stores.identity != nil {
 		config.Certificates = s.stores.identity
 	}
+	if len(config.Certificates) > 0 {
+		// Go would withhold one whose authority the broker does not list, and the broker could only say that there was none.
+		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &config.Certificates[0], nil }
+	}
 	if s.stores.authorities != nil {
 		config.RootCAs = s.stores.authorities
 	}

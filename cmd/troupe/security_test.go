@@ -3,6 +3,7 @@ package main
 import (
 	"crypto/tls"
 	"fmt"
+	"log/slog"
 	"maps"
 	"os"
 	"path/filepath"
@@ -147,6 +148,21 @@ func TestAClientThatDisagreesWithItsListenerIsToldHow(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) { start(t, "topic list"+test.flags).failsDiscreetly(t, exitFailure, test.want) })
 	}
+}
+
+func TestACertificateIsPresentedThoughTheBrokerDoesNotListItsAuthority(t *testing.T) {
+	t.Parallel()
+	var log transcript
+	authority := newAuthority(t)
+	brokers, err := troupe.Start(t.Context(), troupe.Config{
+		Brokers: 1, TLS: troupe.TLS(issue(t, authority, "broker")), Settings: map[string]string{"ssl.client.auth": "required"},
+		Listeners: []troupe.Listener{{Name: "SSL", Listen: "127.0.0.1:0"}}, Logger: slog.New(slog.NewTextHandler(&log, nil)),
+	})
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, brokers.Close()) })
+	start(t, "topic list -b "+brokers.ListenerAddrs("SSL")[0]+" --tls-ca "+authority.File+certificateFlags(issue(t, newAuthority(t), "stranger"))).
+		fails(t, exitFailure, "an authority in the broker's --tls-ca")
+	log.await(t, "CN=stranger.*unknown authority")
 }
 
 // handshakeWith returns what a client with these settings makes of a server's certificate, if it dialed a host.

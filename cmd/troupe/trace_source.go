@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"math"
@@ -84,7 +85,11 @@ func (o *traceOptions) observe(c *cli.Context) (*traceSource, error) {
 				}
 				events, err := observer.Next()
 				if batches++; err != nil {
-					return // It fails only once it has been ended.
+					// Any other error says only that the trace has been ended.
+					if denial, denied := errors.AsType[bus.Denial](err); denied {
+						yield(nil, noBus(o.bus.address, denial))
+					}
+					return
 				}
 				for i := range events {
 					if !late(&events[i]) && !yield(&events[i], nil) {

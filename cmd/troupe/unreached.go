@@ -23,10 +23,11 @@ type unreached struct {
 func (u *unreached) OnBrokerConnect(broker kgo.BrokerMetadata, _ time.Duration, _ net.Conn, err error) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
+	gaveUp := errors.Is(err, context.Canceled) || errors.Is(err, kgo.ErrClientClosed)
 	switch isSeed := broker.NodeID < 0; {
 	case err == nil:
 		delete(u.notes, broker.NodeID)
-	case !isSeed && !errors.Is(err, context.Canceled):
+	case !isSeed && !gaveUp:
 		if u.notes == nil {
 			u.notes = map[int32]string{}
 		}

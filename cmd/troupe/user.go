@@ -145,6 +145,9 @@ func deleteUser(c *cli.Context, cl *client) error {
 	if err != nil {
 		return err
 	}
+	if name == cl.security.user {
+		warn(c, fmt.Sprintf(`you logged in as %q, and cannot again; if that locks you out, see "A lost password" in docs/security.md`, name))
+	}
 	return cl.print(changedUser{Name: name, verb: "Deleted"})
 }
 

@@ -38,6 +38,18 @@ func TestAUserIsCreatedGivenANewPasswordAndDeleted(t *testing.T) {
 	}
 }
 
+func TestDeletingOnesOwnUserGetsAWarning(t *testing.T) {
+	t.Parallel()
+	g := startGuarded(t, nil)
+	feed(t, secret, "user create alice"+g.plaintext).succeeds(t)
+	other := start(t, "user delete alice"+g.as("admin"))
+	other.succeeds(t)
+	require.Empty(t, other.stderr.String())
+	own := start(t, "user delete admin"+g.as("admin"))
+	require.Equal(t, "Deleted user admin.\n", own.succeeds(t))
+	require.Contains(t, own.stderr.String(), `if that locks you out, see "A lost password"`)
+}
+
 func TestAUserIsNotMadeOfABadPasswordOrName(t *testing.T) {
 	t.Parallel()
 	start(t, "user create bob "+secret).failsDiscreetly(t, exitUsage, "only the user's name", "--new-password-file")

@@ -14,13 +14,19 @@ type description struct {
 	Dismissed bool              `cbor:"3,keyasint,omitempty"`
 	Version   catalog.Version   `cbor:"4,keyasint,omitempty"`
 	Brokers   []*catalog.Broker `cbor:"5,keyasint,omitempty"`
+	// Member means that it has joined in this run, the cluster as it has been since RecoveredAt.
+	Member      bool  `cbor:"6,keyasint,omitempty"`
+	RecoveredAt int64 `cbor:"7,keyasint,omitempty"`
 }
 
 // describe takes the cluster id from what is stored, so that a broker which is itself
 // still starting never says "none" when it has one.
 func (s *Service) describe(asker bus.NodeID) []byte {
+	member := s.member.Load() // Read first, so that the catalog is no older.
 	current := s.applied.Current()
-	said := description{Cluster: s.Directory.ClusterID(), Version: current.Version, Brokers: current.Brokers()}
+	said := description{
+		Cluster: s.Directory.ClusterID(), Version: current.Version, Brokers: current.Brokers(), Member: member, RecoveredAt: current.Cluster.RecoveredAt,
+	}
 	var stored identity
 	if said.Cluster == "" && cbor.Unmarshal(s.store.Identity(), &stored) == nil {
 		said.Cluster = stored.Cluster
@@ -42,6 +48,9 @@ type answer struct {
 	// brokers are from that version of its catalog.
 	version catalog.Version
 	brokers []*catalog.Broker
+	// member means that it runs in the cluster as that has been since recoveredAt.
+	member      bool
+	recoveredAt int64
 }
 
 func hear(presence bus.Presence, err error) answer {
@@ -49,7 +58,10 @@ func hear(presence bus.Presence, err error) answer {
 	if err == nil {
 		err = cbor.Unmarshal(presence.Description, &said)
 	}
-	return answer{err: err, cluster: said.Cluster, ours: said.Asker, dismissed: said.Dismissed, version: said.Version, brokers: said.Brokers}
+	return answer{
+		err: err, cluster: said.Cluster, ours: said.Asker, dismissed: said.Dismissed,
+		version: said.Version, brokers: said.Brokers, member: said.Member, recoveredAt: said.RecoveredAt,
+	}
 }
 
 // dismisses reports whether the cluster has done with the data directory of that raft id.

@@ -19,6 +19,8 @@ type identity struct {
 	// Incarnations starts with that registration's, and goes on with every start
 	// since, each stored before it registers. The last is this run's.
 	Incarnations []catalog.Incarnation `cbor:"4,keyasint"`
+	// RecoveredAt is set if the cluster was recovered from this store.
+	RecoveredAt int64 `cbor:"5,keyasint,omitempty"`
 }
 
 // registrationIn returns the broker's registration for this run, or nil.
@@ -56,6 +58,9 @@ func judge(self catalog.BrokerID, stored identity, directoryCluster string, answ
 		switch said := answers[id]; {
 		case said.err != nil:
 			silent = append(silent, fmt.Sprintf("%v (%v)", id, said.err))
+		case said.cluster == stored.Cluster && said.member && said.recoveredAt < stored.RecoveredAt:
+			return verdict{err: fmt.Errorf("the cluster was recovered from this data directory, but %v still runs as before the recovery; "+
+				"stop every other broker first or, to keep the cluster that runs, start this one with an empty --data-dir", id)}
 		case said.cluster != "":
 			if members[said.cluster] = append(members[said.cluster], id); stored.Cluster == said.cluster && said.dismisses(stored.RaftID) {
 				return verdict{err: ErrRemoved}

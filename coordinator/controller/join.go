@@ -124,6 +124,7 @@ func (j *joiner) Receive(message any) error {
 }
 
 func (j *joiner) finish(epoch catalog.BrokerEpoch, err error) {
+	j.member.Store(err == nil)
 	j.joined(epoch, err)
 	j.joined = nil
 	j.ctx.Self().Stop()

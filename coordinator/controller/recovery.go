@@ -72,6 +72,8 @@ func Recover(directory *disk.Directory, execute bool) (_ *Recovery, err error) {
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("cannot read %s: %w; choose another survivor, or a backup", storeFile, err)
+	case known.Broker(self) == nil && known.LastRegistration(self) != nil:
+		return nil, fmt.Errorf("%v was removed from its cluster, and has no replica; choose another survivor, or a backup", self)
 	case known.Broker(self) == nil:
 		return nil, fmt.Errorf("%s does not have this broker as a member of a cluster; choose another survivor, or a backup", storeFile)
 	}
@@ -84,7 +86,10 @@ func Recover(directory *disk.Directory, execute bool) (_ *Recovery, err error) {
 		return report, nil
 	}
 	survivor := next.Broker(self)
-	renewed := identity{Cluster: next.Cluster.ID, RaftID: survivor.RaftID, Epoch: survivor.Epoch, Incarnations: []catalog.Incarnation{survivor.Incarnation}}
+	renewed := identity{
+		Cluster: next.Cluster.ID, RaftID: survivor.RaftID, Epoch: survivor.Epoch,
+		Incarnations: []catalog.Incarnation{survivor.Incarnation}, RecoveredAt: next.Cluster.RecoveredAt,
+	}
 	return report, store.Reset(encode(renewed), quorum.ID(survivor.RaftID), next.Snapshot().Encode())
 }
 

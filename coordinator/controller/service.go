@@ -65,7 +65,8 @@ type Service struct {
 	// seated means that this broker votes, or that enough others do.
 	seated atomic.Bool
 
-	replicasStopped atomic.Bool
+	// member means that Join has succeeded.
+	member, replicasStopped atomic.Bool
 }
 
 // Open opens the metadata store, and takes the controller's messages from a

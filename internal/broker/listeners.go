@@ -108,9 +108,11 @@ func (s *Shared) checkListeners(endpoints []catalog.Endpoint, logger *slog.Logge
 			return fmt.Errorf("the listener %s uses TLS, and so needs a certificate; give --tls-cert and --tls-key", name)
 		case security.ClientAuth != tls.NoClientCert && !s.Certificates.HasAuthorities():
 			return fmt.Errorf("the listener %s asks clients for certificates, by ssl.client.auth; give --tls-ca, with the authorities that sign them", name)
-		case security.Protocol.UsesTLS() && !s.Certificates.Names(endpoint.Host):
-			logger.Warn(fmt.Sprintf("the clients of the listener %s are told to connect to %s, which the certificate does not name, "+
-				"so they will refuse it; give --advertise a host that it names", name, endpoint.Host))
+		case security.Protocol.UsesTLS():
+			s.Certificates.ExpectHost(endpoint.Host, func() {
+				logger.Warn(fmt.Sprintf("the clients of the listener %s are told to connect to %s, which the certificate does not name, "+
+					"so they will refuse it; give --advertise a host that it names", name, endpoint.Host))
+			})
 		}
 		names = append(names, name)
 	}

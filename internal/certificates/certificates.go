@@ -55,9 +55,13 @@ func Open(files Files, logger *slog.Logger) (*Store, error) {
 // HasCertificate reports whether we can say who we are.
 func (s *Store) HasCertificate() bool { return s != nil && s.files.Certificate != "" }
 
-// Names reports whether our certificate, which there must be, is valid for a host.
-func (s *Store) Names(host string) bool {
-	return s.held.Current().identity[0].Leaf.VerifyHostname(host) == nil
+// ExpectHost calls unnamed if our certificate, which there must be, is not valid for a host: now, and after each change of the files.
+func (s *Store) ExpectHost(host string, unnamed func()) {
+	s.held.Check(func(held contents) {
+		if held.identity[0].Leaf.VerifyHostname(host) != nil {
+			unnamed()
+		}
+	})
 }
 
 // HasAuthorities reports whether we were told whom to trust.

@@ -94,6 +94,25 @@ func TestAListenerFollowsItsFilesAndKeepsTheEarlierWhileTheyDoNotMatch(t *testin
 	})
 }
 
+func TestEachRenewalIsCheckedForAnExpectedHost(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		authority, _ := issue(t, "unused")
+		files, err := authority.Issue("broker", "named.example")
+		require.NoError(t, err)
+		store, warnings := open(t, files), 0
+		store.ExpectHost("named.example", func() { warnings++ })
+		for want, host := range []string{"named.example", "other.example"} {
+			_, err := authority.Issue("broker", host)
+			require.NoError(t, err)
+			for range 2 {
+				time.Sleep(watched.Interval)
+				store.Client("localhost")
+				require.Equal(t, want, warnings)
+			}
+		}
+	})
+}
+
 func TestAnAuthorityThatIsTakenOutVouchesForNoFurtherConnection(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ours, files := issue(t, "broker")

@@ -1,6 +1,8 @@
 package config
 
 import (
+	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -102,11 +104,19 @@ func (b *Broker) resolveSecurity() {
 	}
 }
 
+// commaBeforeUser is more than a comma, which a certificate's subject has too.
+var commaBeforeUser = regexp.MustCompile(`,\s*User:`)
+
 func (b *Broker) authorizerWarnings() (warnings []string) {
 	authorizer := b.Security.Authorizer
 	for _, name := range []string{"super.users", "allow.everyone.if.no.acl.found"} {
 		if _, set := b.given[name]; set && authorizer == nil {
 			warnings = append(warnings, name+" has no effect, and every client may do anything, until authorizer.class.name is "+StandardAuthorizer+".")
+		}
+	}
+	for _, principal := range principals(b.value("super.users")) {
+		if commaBeforeUser.MatchString(string(principal)) {
+			warnings = append(warnings, fmt.Sprintf("super.users takes %q as one principal; put a semicolon between two, not a comma.", principal))
 		}
 	}
 	if authorizer != nil && len(authorizer.SuperUsers) == 0 && !authorizer.AllowIfNoACL {

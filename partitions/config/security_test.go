@@ -58,6 +58,14 @@ func TestSecuritySettingsThatCannotHoldAreRefused(t *testing.T) {
 	require.Contains(t, strings.Join(warnings, ""), "every client may do anything")
 }
 
+func TestACommaBetweenSuperUsersGetsAWarning(t *testing.T) {
+	for users, warned := range map[string]bool{"User:a,User:b": true, "User:a;User:b, User:c": true, "User:CN=a,O=b;User:c": false} {
+		_, warnings, err := NewBroker(map[string]string{"authorizer.class.name": StandardAuthorizer, "super.users": users}, 1)
+		require.NoError(t, err)
+		require.Equal(t, warned, strings.Contains(strings.Join(warnings, ""), "put a semicolon"), users)
+	}
+}
+
 func TestAFileIsRefusedForAnUnknownKeyThatWouldKeepClientsOut(t *testing.T) {
 	for key, refused := range map[string]bool{
 		"ssl.cipher.suites": true, "authoriser.class.name": true, "listener.name.a.max.connections": true, "principal.builder.class": true,

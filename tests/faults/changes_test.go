@@ -68,7 +68,7 @@ func (r *rig) awaitRemoved(n id) {
 	case <-r.ctx.Done():
 		r.t.Fatalf("%v has not noticed its removal", n)
 	}
-	r.stop(n)
+	r.kill(n)
 }
 
 func TestPartitionMovesToOtherBrokersUnderLoad(t *testing.T) {

@@ -141,6 +141,20 @@ func TestClusterIsRecoveredWithTwoOfThreeDisksWiped(t *testing.T) {
 	})
 }
 
+func TestSurvivorDoesNotStartBesideTheClusterThatItReplaces(t *testing.T) {
+	r := startRig(t, 3)
+	r.create("t", []id{1, 2, 3})
+	r.kill(3)
+	r.recoverFrom(3)
+	r.launch(3)
+	require.ErrorContains(t, r.running[3].AwaitReady(r.ctx), "still runs as before the recovery")
+	r.kill(3)
+	r.write("t", "a")
+	r.restore(3, "")
+	r.start(3)
+	r.awaitSameLogs("t", 1, 2, 3)
+}
+
 // The lost brokers had gone on without the survivor. They must not bring back a history that it lacks.
 func TestDisksThatReturnAfterARecoveryFollowTheSurvivor(t *testing.T) {
 	r := startRig(t, 3)

@@ -53,6 +53,7 @@ type Files[Meaning any] struct {
 	meaning Meaning
 	// complaint is what has been logged of the files as they are now.
 	complaint string
+	checks    []func(Meaning)
 }
 
 // Open reads the files, and gives parse a text for each, with no byte order mark and with "\n" for
@@ -77,12 +78,23 @@ func (f *Files[Meaning]) Current() Meaning {
 	case err == nil:
 		if f.complaint = ""; changed {
 			f.logger.Info("the " + f.kind + " files have changed, and are now in use")
+			for _, check := range f.checks {
+				check(f.meaning)
+			}
 		}
 	case err.Error() != f.complaint:
 		f.complaint = err.Error()
 		f.logger.Warn("keeping the earlier "+f.kind+" files", "cause", err)
 	}
 	return f.meaning
+}
+
+// Check shows check what the files mean now, and after each change. It must not call f.
+func (f *Files[Meaning]) Check(check func(Meaning)) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.checks = append(f.checks, check)
+	check(f.meaning)
 }
 
 // look compares contents and not times, which a copy or a swapped link may keep.
