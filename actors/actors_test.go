@@ -359,3 +359,21 @@ func BenchmarkTurn(b *testing.B) {
 		<-received
 	}
 }
+
+func TestAnActorThatIsFoundCanBeSentTo(t *testing.T) {
+	onStage(t, func(t *testing.T, s *stage) {
+		for range 2000 {
+			var finder sync.WaitGroup
+			finder.Go(func() {
+				found := s.Find("new")
+				for found == nil {
+					found = s.Find("new")
+				}
+				s.Stop(found)
+			})
+			s.Spawn(s.spec("new"))
+			finder.Wait()
+			require.Empty(t, s.Names())
+		}
+	})
+}

@@ -43,20 +43,33 @@ func (s *System) Stop(ref *Ref) { s.Await(ref.Stop()) }
 func (s *System) spawn(spawner actor.SpawnerContext, parent *Ref, spec Spec) *Ref {
 	ref := &Ref{name: spec.Name, parent: parent, done: make(chan struct{})}
 	ref.mailbox = s.NewMailbox(afterlife{ref})
-	s.mu.Lock()
-	s.spawned++
-	s.live[ref] = s.spawned
-	s.dispatcher.keep(true)
-	s.mu.Unlock()
-
 	shell := &shell{system: s, spec: spec, ref: ref}
 	// Names are left to protoactor, which makes each unique: a PID has no
 	// incarnation, so one that was reused could restart a healthy successor.
 	spawner.Spawn(actor.PropsFromProducer(func() actor.Actor { return shell },
-		actor.WithMailbox(func() actor.Mailbox { return ref.mailbox }),
+		actor.WithMailbox(func() actor.Mailbox { return enrolling{ref.mailbox, func() { s.enrol(ref) }} }),
 		actor.WithDispatcher(&s.dispatcher),
 		actor.WithSupervisor(s.supervisor)))
 	return ref
+}
+
+// enrolling lets Find see an actor once its mailbox can take a message, and before the actor runs.
+type enrolling struct {
+	actor.Mailbox
+	enrol func()
+}
+
+func (m enrolling) RegisterHandlers(invoker actor.MessageInvoker, dispatcher actor.Dispatcher) {
+	m.Mailbox.RegisterHandlers(invoker, dispatcher)
+	m.enrol()
+}
+
+func (s *System) enrol(ref *Ref) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.spawned++
+	s.live[ref] = s.spawned
+	s.dispatcher.keep(true)
 }
 
 // Find returns the latest live actor of that name, or nil.
