@@ -14,6 +14,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/troupe/troupe/actors"
 	"github.com/troupe/troupe/gateway/internal/admission"
 	"github.com/troupe/troupe/gateway/internal/fetchsession"
@@ -72,6 +74,8 @@ type connection struct {
 	// reply is made. Even so the actor stays until its requests end, or a client
 	// could escape the budget by hanging up.
 	closing, muted bool
+	// served means that some request other than ApiVersions has been answered.
+	served bool
 	// active is when a request last arrived, or a reply last left.
 	active  time.Time
 	alarm   *actors.Timer
@@ -132,6 +136,9 @@ func (c *connection) Start(ctx *actors.Context) (err error) {
 func (c *connection) Stop(error) {
 	c.cancel()
 	c.alarm.Stop()
+	if !c.served && c.gateway.accepting.Err() != nil {
+		reset(c.socket)
+	}
 	c.closeSocket()
 	for _, r := range c.pending {
 		r.release()
@@ -313,6 +320,7 @@ func (c *connection) reply(r *request) {
 	if c.muted {
 		return
 	}
+	c.served = c.served || r.api.key != kmsg.ApiVersions
 	start := frameStart{len(c.ready.bytes), len(c.ready.splices)}
 	err := r.task.reply(c, r)
 	if len(c.ready.bytes) > start.bytes && c.gateway.loses(r.api.key) {

@@ -194,8 +194,17 @@ type accepted struct {
 
 // Refuse implements actors.Request.
 func (a accepted) Refuse() {
-	_ = a.socket.Close() // Nothing was written.
+	reset(a.socket)
 	a.door.Leave(a.host)
+}
+
+// reset is how a broker that stops ends a connection which it has not served yet. franz-go takes
+// an orderly close there for a want of TLS or SASL, and fails its writes; after a reset it retries.
+func reset(socket net.Conn) {
+	if tcp, ok := socket.(*net.TCPConn); ok {
+		_ = tcp.SetLinger(0) // It may be closed already.
+	}
+	_ = socket.Close()
 }
 
 // parent is the "gateway" actor, which supervises the connections.

@@ -3,11 +3,14 @@ package faults_test
 import (
 	"errors"
 	"fmt"
+	"io"
 	"maps"
+	"net"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -257,4 +260,24 @@ func TestWhyTellsWhatAMoveWaitsFor(t *testing.T) {
 	require.True(t, copying.Healthy)
 	r.kill(4)
 	require.False(t, r.explained(firstPartition, "t", "The move waits for broker 4", "ADVICE", "--cancel").Healthy)
+}
+
+func TestStoppingBrokerResetsOnlyTheConnectionsThatItHasNotServed(t *testing.T) {
+	r := startRig(t, 1)
+	ends := map[net.Conn]error{}
+	for request, want := range map[kmsg.Request]error{&kmsg.ApiVersionsRequest{}: syscall.ECONNRESET, &kmsg.MetadataRequest{}: nil} {
+		socket, err := net.Dial("tcp", r.options[1].Listen)
+		require.NoError(t, err)
+		defer socket.Close()
+		_, err = socket.Write(kmsg.NewRequestFormatter().AppendRequest(nil, request, 1))
+		require.NoError(t, err)
+		_, err = socket.Read(make([]byte, 1))
+		require.NoError(t, err)
+		ends[socket] = want
+	}
+	r.stop(1)
+	for socket, want := range ends {
+		_, err := io.ReadAll(socket)
+		require.ErrorIs(t, err, want)
+	}
 }
