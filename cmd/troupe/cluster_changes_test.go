@@ -149,6 +149,7 @@ func TestAClusterGrowsShrinksAndHasEveryDiskReplacedUnderLoad(t *testing.T) {
 			f.running[2].stopsCleanly(t)
 			require.True(t, decode[movePlan](t, output(t, f.through(4, "cluster remove 2 --execute --json"))).Executed)
 			require.Equal(t, map[int32]int{3: 5, 4: 5, 5: 5}, f.replicaCounts(4))
+			require.Len(t, decode[clusterStatus](t, output(t, "cluster status --json --bus "+f.ports[4][1])).Brokers, 3)
 			f.launch(2, 1, 3)
 			require.Equal(t, exitFailure, f.running[2].wait(t))
 			require.Contains(t, f.running[2].stderr.String(), "start it with an empty --data-dir")

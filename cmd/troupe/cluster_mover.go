@@ -58,7 +58,7 @@ func (m *mover) carryOut(plan *movePlan) error {
 
 // cancel leaves each move's To empty until it is printed, which is how Kafka asks for that.
 func (m *mover) cancel(now *layout) error {
-	plan := &movePlan{Moves: []move{}, Executed: true}
+	plan := &movePlan{Moves: []move{}, Executed: true, witnesses: now.serving}
 	var asked []move
 	for _, p := range now.moving() {
 		asked = append(asked, move{Topic: p.name.Topic, Partition: p.Partition})
@@ -67,7 +67,7 @@ func (m *mover) cancel(now *layout) error {
 	if err := errors.Join(m.reassign(asked), m.clearThrottle(now.topics)); err != nil {
 		return err
 	}
-	if m.client.json {
+	if m.awaitKnown(plan); m.client.json {
 		return writeJSON(m.client.out, plan)
 	}
 	_, err := fmt.Fprintf(m.client.out, "Took back %s.\n", counted(len(asked), "move"))

@@ -15,6 +15,8 @@ type movePlan struct {
 	Executed bool   `json:"executed"`
 	// underWay counts the moves that have begun, and retargeted the partitions that would get another target than they have.
 	underWay, retargeted int
+	// witnesses are the brokers that will serve afterwards.
+	witnesses []balance.Broker
 }
 
 type move struct {
@@ -28,7 +30,7 @@ type move struct {
 
 // plan takes targets in the order of the layout's partitions.
 func (m *mover) plan(now *layout, targets []balance.Partition) *movePlan {
-	plan, sizes := &movePlan{Moves: []move{}}, m.sizes(now)
+	plan, sizes := &movePlan{Moves: []move{}, witnesses: now.serving}, m.sizes(now)
 	for i, p := range now.partitions {
 		from, to := lacking(p.Replicas, p.adding), asIDs[int32](targets[i].Replicas)
 		if p.moving || !slices.Equal(from, to) {
@@ -87,6 +89,7 @@ func (m *mover) run(plan *movePlan, carryOut func() error) error {
 		if err := carryOut(); err != nil {
 			return err
 		}
+		m.awaitKnown(plan)
 		plan.Executed = true
 	}
 	switch {

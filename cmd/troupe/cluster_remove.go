@@ -75,7 +75,7 @@ func (r *removal) plan() (*movePlan, error) {
 		warn(r.command, fmt.Sprintf("broker %s is fenced, so the cluster is short of a broker already", idList(down)))
 	}
 	plan := r.mover.plan(now, targets)
-	plan.Removes = new(int32(r.id))
+	plan.Removes, plan.witnesses = new(int32(r.id)), r.staying
 	return plan, nil
 }
 

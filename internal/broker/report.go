@@ -46,7 +46,7 @@ func (c *Core) report(ctx context.Context, q *inspect.Question) inspect.Report {
 		DiskFull:   c.Replicas.DiskFull(),
 		Limits:     inspect.Limits{SessionTimeout: settings.SessionTimeout, ReplicaLagTime: settings.ReplicaLagTime, DiskReserve: settings.DiskReserve},
 		Controller: c.Controller.Active(), ControllerSilence: time.Since(c.Controller.LastHeard()), Voters: c.Controller.Voters(),
-		Version: current.Version, ClusterID: current.Cluster.ID, Brokers: current.Brokers(),
+		Version: current.Version, ClusterID: current.Cluster.ID, Brokers: current.LastRegistrations(),
 	}
 	contacts := node.Contacts()
 	for _, id := range slices.Sorted(maps.Keys(contacts)) {

@@ -67,6 +67,10 @@ func (s *survey) joinBrokers(c *Cluster, newest *Report, reports map[bus.NodeID]
 		brokers[id] = Broker{}
 	}
 	for _, known := range newest.Brokers {
+		if known.Removed && reports[known.ID] == nil { // The roster has it until its peers give it up.
+			delete(brokers, known.ID)
+			continue
+		}
 		broker := Broker{Fenced: known.Fenced, ShutDown: known.Stopped, Epoch: known.Epoch}
 		if len(known.Endpoints) > 0 {
 			broker.Address = known.Endpoints[0].Address()

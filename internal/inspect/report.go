@@ -70,7 +70,7 @@ type Report struct {
 	// These are from its catalog.
 	Version    catalog.Version
 	ClusterID  string
-	Brokers    []*catalog.Broker
+	Brokers    []*catalog.Broker // with those that have been removed
 	TopicNames []string
 	Topics     []TopicReport
 
